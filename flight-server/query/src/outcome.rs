@@ -1,0 +1,43 @@
+//! What executing a statement gives back.
+
+use std::sync::Arc;
+
+use arrow::array::RecordBatch;
+use arrow::datatypes::SchemaRef;
+use futures::stream::BoxStream;
+use futures::{StreamExt, stream};
+
+use crate::Result;
+
+pub type BatchStream = BoxStream<'static, Result<RecordBatch>>;
+
+pub enum Outcome {
+    Rows(Rows),
+    /// The statement has taken effect. The count is of rows written, and 0 for anything but a write.
+    Count(u64),
+}
+
+/// The result of a query, planned against pinned snapshots.
+pub struct Rows {
+    pub schema: SchemaRef,
+    /// Does no work until polled, and stops its work when dropped.
+    pub stream: BatchStream,
+    pub progress: Progress,
+}
+
+impl Rows {
+    pub(crate) fn from_batch(batch: RecordBatch) -> Self {
+        Self { schema: batch.schema(), stream: stream::iter([Ok(batch)]).boxed(), progress: Progress::default() }
+    }
+}
+
+/// How far a running query has come.
+#[derive(Clone, Default)]
+pub struct Progress(Option<Arc<dyn Fn() -> Option<f64> + Send + Sync>>);
+
+impl Progress {
+    /// The share of the input that has been read, from 0 to 1, if the size of the input is known.
+    pub fn fraction(&self) -> Option<f64> {
+        self.0.as_ref().and_then(|measure| measure())
+    }
+}
