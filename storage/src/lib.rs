@@ -1,1 +1,13 @@
-//! Crate root.
+//! Apache Paimon tables as a library over Arrow. It knows no SQL, DataFusion or gRPC.
+
+mod cache;
+mod error;
+pub mod format;
+pub mod io;
+pub mod spec;
+mod storage;
+pub mod table;
+
+pub use error::{Error, ErrorKind, Result};
+pub use storage::{Storage, StorageConfig};
+pub use table::{Contents, Table, TableView};

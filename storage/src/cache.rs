@@ -1,0 +1,76 @@
+//! The one cache: a byte budget shared by everything derived from immutable files.
+//!
+//! Keys name immutable things only, so an entry is never stale and nothing is ever invalidated.
+
+use std::any::Any;
+use std::sync::Arc;
+use std::sync::atomic::{AtomicU64, Ordering};
+
+use quick_cache::sync::DefaultLifecycle;
+use quick_cache::{DefaultHashBuilder, OptionsBuilder, Weighter};
+
+use crate::{Error, Result};
+
+/// What the cache itself spends on an entry.
+const ENTRY_OVERHEAD: usize = 160;
+
+#[derive(Debug, Clone, PartialEq, Eq, Hash)]
+pub(crate) enum CacheKey {
+    /// The decoded content or footer of the immutable file at this path.
+    File(Arc<str>),
+    /// A numbered piece of an object that took its identity from [`unique_id`].
+    Piece(u64, u64),
+    /// The latest survivors of a bucket. The entry lists the files that it holds for, and readers check them.
+    Survivors(Arc<str>),
+}
+
+/// A number that no other caller in this process gets.
+pub(crate) fn unique_id() -> u64 {
+    static NEXT: AtomicU64 = AtomicU64::new(0);
+    NEXT.fetch_add(1, Ordering::Relaxed)
+}
+
+#[derive(Clone)]
+struct Entry {
+    value: Arc<dyn Any + Send + Sync>,
+    bytes: usize,
+}
+
+#[derive(Clone)]
+struct ByBytes;
+
+impl Weighter<CacheKey, Entry> for ByBytes {
+    fn weight(&self, _: &CacheKey, entry: &Entry) -> u64 {
+        (entry.bytes + ENTRY_OVERHEAD) as u64
+    }
+}
+
+pub(crate) struct Cache(quick_cache::sync::Cache<CacheKey, Entry, ByBytes>);
+
+impl Cache {
+    pub fn new(bytes: u64) -> Result<Self> {
+        // An entry must fit in one shard, and a manifest or a bucket's bitmaps can take many megabytes.
+        let shards = (bytes >> 28).clamp(1, 16) as usize;
+        let options = OptionsBuilder::new()
+            .shards(shards)
+            .weight_capacity(bytes)
+            .estimated_items_capacity((bytes >> 16).clamp(64, 1 << 20) as usize)
+            .build()
+            .map_err(Error::internal)?;
+        let lifecycle = DefaultLifecycle::default();
+        Ok(Self(quick_cache::sync::Cache::with_options(options, ByBytes, DefaultHashBuilder::default(), lifecycle)))
+    }
+
+    pub fn get<T: Any + Send + Sync>(&self, key: &CacheKey) -> Option<Arc<T>> {
+        self.0.get(key)?.value.downcast().ok()
+    }
+
+    pub fn insert<T: Any + Send + Sync>(&self, key: CacheKey, value: Arc<T>, bytes: usize) {
+        self.0.insert(key, Entry { value, bytes });
+    }
+
+    /// Bytes in use.
+    pub fn size(&self) -> u64 {
+        self.0.weight()
+    }
+}

@@ -1,0 +1,130 @@
+//! Data file formats, behind one reader and one writer interface. All of it is synchronous.
+
+mod avro;
+mod orc;
+mod parquet;
+
+use std::ops::Range;
+use std::sync::Arc;
+
+use arrow::array::{ArrayRef, RecordBatch};
+
+use crate::io::{InputFile, OutputFile};
+use crate::spec::{DataField, Datum, Options};
+use crate::{Error, Result, Storage};
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum FileFormat {
+    Parquet,
+    Orc,
+    Avro,
+}
+
+impl FileFormat {
+    /// From a value of `file.format`, or a file's extension.
+    pub fn named(name: &str) -> Result<Self> {
+        [Self::Parquet, Self::Orc, Self::Avro]
+            .into_iter()
+            .find(|format| name.trim().eq_ignore_ascii_case(format.extension()))
+            .ok_or_else(|| Error::unsupported(format!("file format '{name}' is not supported")))
+    }
+
+    pub fn of_file(path: &str) -> Result<Self> {
+        Self::named(path.rsplit('.').next().unwrap_or_default()).map_err(|error| error.in_file(path))
+    }
+
+    pub fn extension(self) -> &'static str {
+        match self {
+            Self::Parquet => "parquet",
+            Self::Orc => "orc",
+            Self::Avro => "avro",
+        }
+    }
+
+    /// Reads a file's footer. `options` are those of the schema that it was written under.
+    pub fn open(self, file: &InputFile, options: &Options) -> Result<Box<dyn FileReader>> {
+        match self {
+            Self::Parquet => parquet::open(file),
+            Self::Orc => orc::open(file, options),
+            Self::Avro => avro::open(file),
+        }
+    }
+
+    /// Starts a file of these columns. `compression` is a value of `file.compression`.
+    pub fn create(
+        self,
+        file: OutputFile,
+        fields: &[DataField],
+        compression: &str,
+        options: &Options,
+    ) -> Result<Box<dyn FileWriter>> {
+        match self {
+            Self::Parquet => parquet::create(file, fields, compression, options),
+            Self::Orc => orc::create(file, fields, compression, options),
+            Self::Avro => avro::create(file, fields, compression, options),
+        }
+    }
+}
+
+/// A file's footer. It is cached and shared, so it holds no open file.
+pub trait FileReader: Send + Sync {
+    /// The rows of each part that decodes on its own (a row group, a stripe, some Avro blocks), in order.
+    fn parts(&self) -> Vec<Range<usize>>;
+
+    /// Whether [`PartReader::read`] reaches a row without decoding those before it.
+    fn seeks(&self) -> bool {
+        false
+    }
+
+    /// Statistics of a column for stretches of a part, in order. Rows that no zone covers are unknown.
+    fn zones(&self, _part: usize, _field: &DataField) -> Vec<Zone> {
+        Vec::new()
+    }
+
+    /// Prepares to read top-level columns of one part, found by name. `fields` are as the file's schema has them.
+    fn open_part(
+        &self,
+        storage: &Arc<Storage>,
+        file: &InputFile,
+        part: usize,
+        fields: &[DataField],
+    ) -> Result<Box<dyn PartReader>>;
+
+    fn memory_size(&self) -> usize;
+}
+
+pub trait PartReader: Send {
+    /// Decodes exactly these rows, counted from the start of the part, of `fields[column]`.
+    ///
+    /// A column's ranges ascend and may leave gaps, and a column may never be read. The columns of one stretch of
+    /// rows are read before any of the next. The caller conforms the array to the field's Arrow type.
+    fn read(&mut self, column: usize, rows: Range<usize>) -> Result<ArrayRef>;
+}
+
+pub trait FileWriter: Send {
+    /// Appends rows, whose columns have the Arrow types of the writer's fields.
+    fn write(&mut self, batch: &RecordBatch) -> Result<()>;
+
+    /// About how large the file would be if closed now.
+    fn size(&self) -> u64;
+
+    /// Writes the footer. The caller finishes the file.
+    fn close(self: Box<Self>) -> Result<OutputFile>;
+}
+
+/// What is known of one column over some rows.
+#[derive(Debug, Clone, Default)]
+pub struct ColumnStats {
+    /// No value is below `min` or above `max`.
+    pub min: Option<Datum>,
+    pub max: Option<Datum>,
+    pub no_nulls: bool,
+    pub all_null: bool,
+}
+
+#[derive(Debug, Clone)]
+pub struct Zone {
+    /// Counted from the start of the part.
+    pub rows: Range<usize>,
+    pub stats: ColumnStats,
+}

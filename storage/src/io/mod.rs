@@ -1,0 +1,197 @@
+//! Files and folders, named by absolute paths with `/` between their parts.
+//!
+//! Small reads run in place: from the page cache they cost less than a hop to another thread. Whatever waits
+//! for the disk (a sync, a recursive delete) runs on the blocking pool.
+
+mod file;
+
+use std::fs;
+use std::io::{self, ErrorKind as OsError, Write};
+use std::path::Path;
+
+use bytes::Bytes;
+pub use file::{InputFile, OutputFile};
+
+use crate::{Error, ErrorKind, Result};
+
+#[derive(Debug, Clone)]
+pub struct DirEntry {
+    pub name: String,
+    pub is_dir: bool,
+}
+
+/// The store that holds a warehouse.
+#[derive(Debug, Clone, Default)]
+#[non_exhaustive]
+pub struct FileIo;
+
+impl FileIo {
+    /// Reads a whole file that the table needs.
+    pub async fn read(&self, path: &str) -> Result<Bytes> {
+        self.try_read(path).await?.ok_or_else(|| missing(path))
+    }
+
+    pub async fn try_read(&self, path: &str) -> Result<Option<Bytes>> {
+        Ok(if_present(fs::read(path), "read", path)?.map(Bytes::from))
+    }
+
+    pub async fn exists(&self, path: &str) -> Result<bool> {
+        Ok(if_present(fs::metadata(path), "inspect", path)?.is_some())
+    }
+
+    /// The entries of a folder, in no order. A missing folder has none.
+    pub async fn list(&self, dir: &str) -> Result<Vec<DirEntry>> {
+        let mut entries = Vec::new();
+        for entry in if_present(fs::read_dir(dir), "list", dir)?.into_iter().flatten() {
+            let entry = entry.map_err(|error| failed("list", dir, &error))?;
+            let is_dir =
+                entry.file_type().is_ok_and(|kind| kind.is_dir() || kind.is_symlink() && entry.path().is_dir());
+            if let Ok(name) = entry.file_name().into_string() {
+                entries.push(DirEntry { name, is_dir });
+            }
+        }
+        Ok(entries)
+    }
+
+    /// Opens a file for reads at any position.
+    pub async fn open(&self, path: &str) -> Result<InputFile> {
+        InputFile::open(path)
+    }
+
+    /// Starts a file under a name that nobody else uses, making its folders.
+    pub async fn create(&self, path: &str) -> Result<OutputFile> {
+        OutputFile::create(path)
+    }
+
+    /// Writes a whole file, durably, under a name that nobody else uses.
+    pub async fn write(&self, path: &str, content: Bytes) -> Result<()> {
+        let mut file = self.create(path).await?;
+        file.write_all(&content)?;
+        file.finish().await.map(drop)
+    }
+
+    /// Creates a file if it is absent: atomically, whole and durably. Returns false if it exists.
+    ///
+    /// After an error the file may exist all the same.
+    pub async fn publish(&self, path: &str, content: Bytes) -> Result<bool> {
+        blocking("create", path, move |path| {
+            let temporary = write_temporary(path, &content, true)?;
+            // Unlike a rename, a link refuses an existing target.
+            let linked = fs::hard_link(&temporary, path);
+            let _ = fs::remove_file(&temporary);
+            match linked {
+                Ok(()) => sync_parent(path).map(|()| true),
+                Err(error) if error.kind() == OsError::AlreadyExists => Ok(false),
+                Err(error) => Err(error),
+            }
+        })
+        .await
+    }
+
+    /// Creates or replaces a file, atomically and durably.
+    pub async fn replace(&self, path: &str, content: Bytes) -> Result<()> {
+        blocking("replace", path, move |path| {
+            fs::rename(write_temporary(path, &content, true)?, path)?;
+            sync_parent(path)
+        })
+        .await
+    }
+
+    /// Creates or replaces a file atomically, for content that readers verify and that a crash may lose.
+    pub async fn replace_hint(&self, path: &str, content: Bytes) -> Result<()> {
+        write_temporary(Path::new(path), &content, false)
+            .and_then(|temporary| fs::rename(temporary, path))
+            .map_err(|error| failed("replace", path, &error))
+    }
+
+    /// Makes a folder and those above it, durably.
+    pub async fn create_dir(&self, dir: &str) -> Result<()> {
+        blocking("create", dir, create_dirs).await
+    }
+
+    /// Renames a file or folder atomically. A folder replaces only an empty one.
+    pub async fn rename(&self, from: &str, to: &str) -> Result<()> {
+        let to = Path::new(to).to_owned();
+        blocking("rename", from, move |from| {
+            fs::rename(from, &to)?;
+            sync_parent(&to)?;
+            sync_parent(from)
+        })
+        .await
+    }
+
+    /// Deletes a file, if it exists.
+    pub async fn delete(&self, path: &str) -> Result<()> {
+        if_present(fs::remove_file(path), "delete", path).map(drop)
+    }
+
+    /// Deletes a folder and all that it holds, if it exists.
+    pub async fn delete_dir(&self, dir: &str) -> Result<()> {
+        blocking("delete", dir, |dir| match fs::remove_dir_all(dir) {
+            Err(error) if error.kind() == OsError::NotFound => Ok(()),
+            other => other,
+        })
+        .await
+    }
+}
+
+async fn blocking<T: Send + 'static>(
+    action: &'static str,
+    path: &str,
+    work: impl FnOnce(&Path) -> io::Result<T> + Send + 'static,
+) -> Result<T> {
+    let path = path.to_owned();
+    tokio::task::spawn_blocking(move || work(Path::new(&path)).map_err(|error| failed(action, &path, &error))).await?
+}
+
+fn write_temporary(beside: &Path, content: &[u8], sync: bool) -> io::Result<std::path::PathBuf> {
+    let temporary = beside.with_file_name(format!(".{}.tmp", uuid::Uuid::new_v4()));
+    let mut file = create_new(&temporary)?;
+    let written = file.write_all(content).and_then(|()| if sync { file.sync_data() } else { Ok(()) });
+    if written.is_err() {
+        let _ = fs::remove_file(&temporary);
+    }
+    written.map(|()| temporary)
+}
+
+fn create_new(path: &Path) -> io::Result<fs::File> {
+    match (fs::File::create_new(path), path.parent()) {
+        (Err(error), Some(parent)) if error.kind() == OsError::NotFound => {
+            create_dirs(parent)?;
+            fs::File::create_new(path)
+        }
+        (result, _) => result,
+    }
+}
+
+fn create_dirs(dir: &Path) -> io::Result<()> {
+    let absent: Vec<&Path> = dir.ancestors().take_while(|dir| !dir.is_dir()).collect();
+    fs::create_dir_all(dir)?;
+    absent.into_iter().try_for_each(sync_parent)
+}
+
+/// A new name survives a power cut only once its folder is synced.
+fn sync_parent(path: &Path) -> io::Result<()> {
+    path.parent().map_or(Ok(()), |parent| fs::File::open(parent)?.sync_all())
+}
+
+fn if_present<T>(result: io::Result<T>, action: &str, path: &str) -> Result<Option<T>> {
+    match result {
+        Ok(value) => Ok(Some(value)),
+        Err(error) if matches!(error.kind(), OsError::NotFound | OsError::NotADirectory) => Ok(None),
+        Err(error) => Err(failed(action, path, &error)),
+    }
+}
+
+fn missing(path: &str) -> Error {
+    Error::corrupt(format!("file {path} is missing"))
+}
+
+fn failed(action: &str, path: &str, error: &io::Error) -> Error {
+    let kind = match error.kind() {
+        OsError::StorageFull | OsError::QuotaExceeded => ErrorKind::ResourceExhausted,
+        OsError::InvalidFilename | OsError::InvalidInput => ErrorKind::InvalidInput,
+        _ => ErrorKind::Io,
+    };
+    Error::new(kind, format!("cannot {action} {path}: {error}"))
+}

@@ -1,0 +1,114 @@
+//! A table: its folder, its schemas, its snapshots and their manifests.
+
+mod manifests;
+mod snapshots;
+mod view;
+
+use std::collections::HashMap;
+use std::sync::Arc;
+
+pub use manifests::Manifest;
+use parking_lot::Mutex;
+pub use view::{Contents, TableView};
+
+use crate::io::FileIo;
+use crate::spec::{BinaryRow, TableSchema, partition_path};
+use crate::{Result, Storage};
+
+/// A table as one statement sees it. DROP and CREATE reuse file names, so load it anew for each statement.
+#[derive(Debug, Clone)]
+pub struct Table {
+    storage: Arc<Storage>,
+    io: FileIo,
+    name: Arc<str>,
+    location: Arc<str>,
+    schema: Arc<TableSchema>,
+    other_schemas: Arc<Mutex<HashMap<i64, Arc<TableSchema>>>>,
+}
+
+impl Table {
+    /// `name` is for messages. `location` is the table's folder, without a final slash.
+    pub fn new(storage: Arc<Storage>, io: FileIo, name: &str, location: &str, schema: Arc<TableSchema>) -> Self {
+        Self { storage, io, name: name.into(), location: location.into(), schema, other_schemas: Arc::default() }
+    }
+
+    /// Opens the table at `location` with its latest schema, if there is a table.
+    pub async fn load(storage: Arc<Storage>, io: FileIo, name: &str, location: &str) -> Result<Option<Self>> {
+        let Some(&id) = numbered_files(&io, &format!("{location}/schema"), "schema-").await?.last() else {
+            return Ok(None);
+        };
+        let path = schema_path(location, id);
+        let Some(json) = io.try_read(&path).await? else { return Ok(None) };
+        let schema = TableSchema::from_json(&json).map_err(|error| error.in_file(&path))?;
+        Ok(Some(Self::new(storage, io, name, location, Arc::new(schema))))
+    }
+
+    /// The same table under another schema: an older one, or one with a statement's own options.
+    pub fn with_schema(&self, schema: Arc<TableSchema>) -> Self {
+        Self { schema, ..self.clone() }
+    }
+
+    pub fn storage(&self) -> &Arc<Storage> {
+        &self.storage
+    }
+
+    pub fn io(&self) -> &FileIo {
+        &self.io
+    }
+
+    pub fn name(&self) -> &str {
+        &self.name
+    }
+
+    pub fn location(&self) -> &str {
+        &self.location
+    }
+
+    pub fn schema(&self) -> &Arc<TableSchema> {
+        &self.schema
+    }
+
+    pub fn schema_path(&self, id: i64) -> String {
+        schema_path(&self.location, id)
+    }
+
+    /// In ascending order.
+    pub async fn schema_ids(&self) -> Result<Vec<i64>> {
+        numbered_files(&self.io, &format!("{}/schema", self.location), "schema-").await
+    }
+
+    pub async fn schema_by_id(&self, id: i64) -> Result<Arc<TableSchema>> {
+        if id == self.schema.id {
+            return Ok(self.schema.clone());
+        }
+        if let Some(schema) = self.other_schemas.lock().get(&id) {
+            return Ok(schema.clone());
+        }
+        let path = self.schema_path(id);
+        let schema = TableSchema::from_json(&self.io.read(&path).await?).map_err(|error| error.in_file(&path))?;
+        Ok(self.other_schemas.lock().entry(id).or_insert(Arc::new(schema)).clone())
+    }
+
+    /// The folder of a bucket's data files.
+    pub fn bucket_dir(&self, partition: &BinaryRow, bucket: i32) -> Result<String> {
+        let directory = self.schema.options.get("data-file.path-directory");
+        let directory = directory.map(|name| format!("{}/", name.trim_matches('/'))).unwrap_or_default();
+        Ok(format!("{}/{directory}{}bucket-{bucket}", self.location, partition_path(&self.schema, partition)?))
+    }
+
+    pub fn index_path(&self, name: &str) -> String {
+        format!("{}/index/{name}", self.location)
+    }
+}
+
+fn schema_path(location: &str, id: i64) -> String {
+    format!("{location}/schema/schema-{id}")
+}
+
+/// The numbers of the files named `prefix` and a number, in ascending order.
+async fn numbered_files(io: &FileIo, dir: &str, prefix: &str) -> Result<Vec<i64>> {
+    let entries = io.list(dir).await?;
+    let mut ids: Vec<i64> = entries.iter().filter_map(|entry| entry.name.strip_prefix(prefix)?.parse().ok()).collect();
+    ids.sort_unstable();
+    Ok(ids)
+}

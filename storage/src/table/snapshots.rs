@@ -1,0 +1,51 @@
+//! Finding snapshots. Nothing here is cached: rollback and DROP reuse their names.
+
+use std::sync::Arc;
+
+use super::{Table, numbered_files};
+use crate::Result;
+use crate::spec::Snapshot;
+
+impl Table {
+    pub fn snapshot_dir(&self) -> String {
+        format!("{}/snapshot", self.location)
+    }
+
+    pub fn snapshot_path(&self, id: i64) -> String {
+        format!("{}/snapshot/snapshot-{id}", self.location)
+    }
+
+    /// In ascending order.
+    pub async fn snapshot_ids(&self) -> Result<Vec<i64>> {
+        numbered_files(&self.io, &self.snapshot_dir(), "snapshot-").await
+    }
+
+    pub async fn snapshot(&self, id: i64) -> Result<Option<Arc<Snapshot>>> {
+        let path = self.snapshot_path(id);
+        let Some(json) = self.io.try_read(&path).await? else { return Ok(None) };
+        Snapshot::from_json(&json).map(|snapshot| Some(Arc::new(snapshot))).map_err(|error| error.in_file(&path))
+    }
+
+    /// `None` if nothing was ever committed.
+    pub async fn latest_snapshot(&self) -> Result<Option<Arc<Snapshot>>> {
+        let hint = self.io.try_read(&format!("{}/LATEST", self.snapshot_dir())).await?;
+        // The successor is probed first: expiry removes the older of the two before the newer.
+        if let Some(id) = hint.and_then(|hint| str::from_utf8(&hint).ok()?.trim().parse::<i64>().ok())
+            && !self.io.exists(&self.snapshot_path(id.saturating_add(1))).await?
+            && let Some(snapshot) = self.snapshot(id).await?
+        {
+            return Ok(Some(snapshot));
+        }
+        let mut vanished = None;
+        while let Some(&id) = self.snapshot_ids().await?.last() {
+            if let Some(snapshot) = self.snapshot(id).await? {
+                return Ok(Some(snapshot));
+            }
+            // A rollback can remove the file between listing and reading, but not the same one twice.
+            if vanished.replace(id) == Some(id) {
+                return Err(crate::Error::corrupt(format!("file {} is missing", self.snapshot_path(id))));
+            }
+        }
+        Ok(None)
+    }
+}

@@ -1,0 +1,41 @@
+//! What a statement reads of a table, pinned from planning to its last batch.
+
+use std::sync::Arc;
+
+use super::Table;
+use crate::Result;
+use crate::spec::{DataField, DataType, Snapshot, TypeKind};
+
+#[derive(Debug, Clone)]
+pub enum Contents {
+    /// The merged rows of a snapshot. `None` is a table without commits.
+    Snapshot(Option<Arc<Snapshot>>),
+    /// The rows that these snapshots added, unmerged.
+    Deltas(Vec<Arc<Snapshot>>),
+    /// The changelog rows of these snapshots.
+    Changelogs(Vec<Arc<Snapshot>>),
+    /// The rows of `after` that are new or changed since `before`.
+    Difference { before: Arc<Snapshot>, after: Arc<Snapshot> },
+}
+
+#[derive(Debug, Clone)]
+pub struct TableView {
+    /// Rows are read under this table's schema.
+    pub table: Table,
+    pub contents: Contents,
+    /// Puts a `rowkind` column first, and keeps the retractions of unmerged rows.
+    pub audit_log: bool,
+}
+
+impl TableView {
+    pub async fn latest(table: Table) -> Result<Self> {
+        let contents = Contents::Snapshot(table.latest_snapshot().await?);
+        Ok(Self { table, contents, audit_log: false })
+    }
+
+    /// The columns of the view. Projections and filters count these.
+    pub fn fields(&self) -> Vec<DataField> {
+        let kind = || DataField::new(DataField::ROW_KIND_ID, "rowkind", DataType::required(TypeKind::STRING));
+        self.audit_log.then(kind).into_iter().chain(self.table.schema().fields.iter().cloned()).collect()
+    }
+}
