@@ -1,0 +1,78 @@
+"""Fixtures: within a test, the servers and Java Paimon share one fresh warehouse."""
+
+import os
+from contextlib import ExitStack
+from pathlib import Path
+
+import pytest
+
+from harness import PAIMON_VERSIONS, ROOT, JavaPaimon, Server
+from harness.oracle import Jvm
+
+
+@pytest.fixture(scope="session")
+def binary():
+    path = Path(os.environ.get("PAIMON_FLIGHT_BIN", ROOT / "target/debug/paimon-flight")).resolve()
+    assert path.exists(), f"{path} is missing: run `cargo build`, or set PAIMON_FLIGHT_BIN"
+    return path
+
+
+@pytest.fixture
+def warehouse(tmp_path):
+    path = tmp_path / "warehouse"
+    path.mkdir()
+    return path
+
+
+@pytest.fixture
+def start_server(binary, warehouse):
+    """Starts a server with extra flags. A panic in any server's log fails the test."""
+    servers = []
+
+    def start(*flags):
+        servers.append(Server(binary, warehouse, *flags))
+        return servers[-1]
+
+    yield start
+    for server in servers:
+        server.kill()
+        print(server.log())
+    assert not any("panicked at" in server.log() for server in servers), "the server panicked"
+
+
+@pytest.fixture
+def server(start_server):
+    return start_server()
+
+
+@pytest.fixture
+def db(server):
+    with server.connect() as client:
+        yield client
+
+
+@pytest.fixture(scope="session")
+def jvms(tmp_path_factory):
+    """Gives the JVM of a Paimon release, which starts on first use and serves the whole run."""
+    running = {}
+    with ExitStack() as stack:
+
+        def get(version):
+            if version not in running:
+                running[version] = Jvm(version, tmp_path_factory.mktemp("jvm"))
+                stack.callback(running[version].close)
+            return running[version]
+
+        yield get
+
+
+@pytest.fixture
+def java_release(jvms, warehouse):
+    """Gives Java Paimon of any release from 0.8.2: `java_release("1.2.0")`."""
+    return lambda version: JavaPaimon(jvms(version), warehouse)
+
+
+@pytest.fixture(params=PAIMON_VERSIONS)
+def java(request, java_release):
+    """Runs the test once with each supported release of Java Paimon."""
+    return java_release(request.param)

@@ -1,0 +1,62 @@
+"""Fetches jars with Maven and compiles Java sources against them, each once."""
+
+from __future__ import annotations
+
+import hashlib
+import os
+import subprocess
+import tempfile
+from collections.abc import Sequence
+from pathlib import Path
+
+CACHE = Path(os.environ.get("XDG_CACHE_HOME", Path.home() / ".cache")) / "paimon-flight"
+JDBC_DRIVER = "org.apache.arrow:flight-sql-jdbc-driver:18.3.0"
+JDBC_FLAGS = ("--add-opens=java.base/java.nio=ALL-UNNAMED",)
+# Short-lived JVMs finish sooner without the optimising compiler and the concurrent collector.
+QUICK_START = ("-XX:TieredStopAtLevel=1", "-XX:+UseSerialGC")
+
+
+def jar(coordinates: str) -> Path:
+    """The jar of `group:artifact:version[:packaging[:classifier]]`, without its dependencies."""
+    path = CACHE / "jars" / f"{coordinates.replace(':', '_')}.jar"
+    if not path.exists():
+        path.parent.mkdir(parents=True, exist_ok=True)
+        with tempfile.TemporaryDirectory(dir=CACHE) as scratch:
+            goal = ["dependency:copy", f"-Dartifact={coordinates}", f"-DoutputDirectory={scratch}"]
+            _run(["mvn", "--batch-mode", "--quiet", *goal], scratch)
+            [fetched] = Path(scratch).glob("*.jar")
+            fetched.rename(path)
+    return path
+
+
+def paimon_jars(version: str) -> list[Path]:
+    return [
+        jar(f"org.apache.paimon:paimon-bundle:{version}"),
+        jar("org.apache.hadoop:hadoop-client-api:3.4.2"),
+        jar("org.apache.hadoop:hadoop-client-runtime:3.4.2"),
+        jar("org.slf4j:slf4j-api:1.7.36"),
+        jar("org.slf4j:slf4j-nop:1.7.36"),
+    ]
+
+
+def classpath(sources: Path, jars: Sequence[Path]) -> str:
+    """Compiles the Java files under `sources`, with warnings as errors, and adds `jars`."""
+    files = sorted(sources.rglob("*.java"))
+    libraries = os.pathsep.join(map(str, jars))
+    digest = hashlib.sha256(libraries.encode() + b"".join(file.read_bytes() for file in files))
+    classes = CACHE / "classes" / digest.hexdigest()[:16]
+    if not classes.exists():
+        classes.parent.mkdir(parents=True, exist_ok=True)
+        with tempfile.TemporaryDirectory(dir=CACHE) as scratch:
+            quick = [f"-J{flag}" for flag in QUICK_START]
+            # `classfile` and `path` warn about third-party jars, not about these sources.
+            lint = ["-Xlint:all,-classfile,-path", "-Werror", "-proc:none", "-encoding", "UTF-8"]
+            _run(["javac", *quick, *lint, "-cp", libraries, "-d", "out", *map(str, files)], scratch)
+            Path(scratch, "out").rename(classes)
+    return f"{classes}{os.pathsep}{libraries}"
+
+
+def _run(command: list[str], directory: str) -> None:
+    done = subprocess.run(command, cwd=directory, capture_output=True, text=True, check=False)
+    if done.returncode != 0:
+        raise RuntimeError(f"{command[0]} failed:\n{done.stdout}{done.stderr}")
