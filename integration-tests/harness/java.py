@@ -36,6 +36,7 @@ def paimon_jars(version: str) -> list[Path]:
         jar("org.apache.hadoop:hadoop-client-runtime:3.4.2"),
         jar("org.slf4j:slf4j-api:1.7.36"),
         jar("org.slf4j:slf4j-nop:1.7.36"),
+        jar("org.xerial.snappy:snappy-java:1.1.10.8"),
     ]
 
 

@@ -142,9 +142,11 @@ class JavaPaimon:
         return self.read(table, *((column, "=", value) for column, value in key.items()))
 
     def alter(self, table: str, *changes: tuple[str, ...]) -> None:
-        """A change is `("add", column, type)`, `("type", column, type)`, `("rename", column, name)`,
+        """Applies changes as one new schema. The first four kinds take nested paths, like `r.a`.
+
+        `("add", column, type)`, `("type", column, type)`, `("rename", column, name)`,
         `("drop", column)`, `("nullable", column)`, `("first", column)`, `("after", column, other)`,
-        `("set", option, value)` or `("unset", option)`. The first four take nested paths: `r.a`.
+        `("set", option, value)`, `("unset", option)`.
         """
         self._call("alter", table, changes=changes)
 
