@@ -2,6 +2,7 @@
 
 mod cache;
 mod error;
+pub mod evolve;
 pub mod format;
 pub mod io;
 pub mod spec;
