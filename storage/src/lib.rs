@@ -1,10 +1,13 @@
 //! Apache Paimon tables as a library over Arrow. It knows no SQL, DataFusion or gRPC.
 
 mod cache;
+pub mod catalog;
 mod error;
 pub mod evolve;
+pub mod features;
 pub mod format;
 pub mod io;
+pub mod names;
 pub mod spec;
 mod storage;
 pub mod table;

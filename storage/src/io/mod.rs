@@ -120,6 +120,28 @@ impl FileIo {
         .await
     }
 
+    /// Swaps two folders: in one step where the file system can, and otherwise with a moment in which `b` is absent.
+    pub async fn exchange(&self, a: &str, b: &str) -> Result<()> {
+        let b = Path::new(b).to_owned();
+        blocking("replace", a, move |a| {
+            #[cfg(any(target_os = "linux", target_os = "macos"))]
+            {
+                use rustix::fs::{CWD, RenameFlags, renameat_with};
+                if renameat_with(CWD, a, CWD, &b, RenameFlags::EXCHANGE).is_ok() {
+                    return sync_parent(&b);
+                }
+            }
+            let aside = a.with_extension("replaced");
+            fs::rename(&b, &aside)?;
+            if let Err(error) = fs::rename(a, &b) {
+                return fs::rename(&aside, &b).and(Err(error));
+            }
+            fs::rename(&aside, a)?;
+            sync_parent(&b)
+        })
+        .await
+    }
+
     /// Deletes a file, if it exists.
     pub async fn delete(&self, path: &str) -> Result<()> {
         if_present(fs::remove_file(path), "delete", path).map(drop)

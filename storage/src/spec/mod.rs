@@ -2,22 +2,28 @@
 
 mod binary_row;
 mod datum;
+mod definition;
 mod manifest;
 mod options;
 mod partition_path;
 mod schema;
+mod schema_change;
 mod snapshot;
 mod types;
 mod types_json;
+mod validation;
 
 pub use binary_row::{BinaryRow, RowEncoder, bucket_of, hash_row};
 pub use datum::Datum;
+pub use definition::{TableDefinition, find_field};
 pub use manifest::{
     DataFileMeta, DeletionVectorMeta, FileIdentity, FileKind, IndexManifestEntry, ManifestEntry, ManifestMeta,
     ManifestRecord, SimpleStats, decode_manifest, encode_manifest,
 };
-pub use options::Options;
-pub use partition_path::partition_path;
+pub use options::{Options, check_option, known_options, parse_duration, parse_size};
+pub use partition_path::{escape_partition_name, partition_path};
 pub use schema::{BucketMode, RowKind, TableSchema};
+pub use schema_change::{ColumnChange, Position, SchemaChange};
 pub use snapshot::{CommitKind, Snapshot};
 pub use types::{DataField, DataType, TypeKind, arrow_schema};
+pub use validation::MAX_TYPE_DEPTH;

@@ -1,0 +1,376 @@
+//! The catalog that is only folders: `WAREHOUSE/DATABASE.db/TABLE`.
+//!
+//! Nothing is cached, so what another process creates, alters or drops shows in the next call.
+
+use std::collections::BTreeMap;
+use std::path::{Component, Path};
+use std::sync::Arc;
+
+use async_trait::async_trait;
+use tokio::sync::Mutex;
+
+use super::folders::{Scratch, holds_files, take_away};
+use super::names::{check_new_database, check_new_table, is_plain};
+use super::{Catalog, CreateMode, DEFAULT_DATABASE, Database, Identifier, StagedTable, TableDefinition};
+use crate::io::FileIo;
+use crate::names::{did_you_mean, find_name, same_name};
+use crate::spec::{SchemaChange, TableSchema};
+use crate::{Error, ErrorKind, Result, Storage, Table, features};
+
+const DATABASE_SUFFIX: &str = ".db";
+/// Java's filesystem catalog keeps no database properties, and ignores this file.
+const PROPERTIES_FILE: &str = ".properties.json";
+
+#[derive(Debug, Clone)]
+pub struct FileSystemCatalog {
+    name: Arc<str>,
+    storage: Arc<Storage>,
+    io: FileIo,
+    warehouse: Arc<str>,
+    /// Orders this process's changes, since the file system would let in two names that differ only in case.
+    changing: Arc<Mutex<()>>,
+}
+
+impl FileSystemCatalog {
+    /// Creates the warehouse and its default database if they are missing. `warehouse` is a path or a `file:` URI.
+    pub async fn open(storage: Arc<Storage>, name: &str, warehouse: &str) -> Result<Self> {
+        let io = FileIo::default();
+        let unusable = |error| Error::new(ErrorKind::Io, format!("cannot use {warehouse} as a warehouse: {error}"));
+        let absolute = std::path::absolute(local_path(warehouse)?).map_err(unusable)?;
+        io.create_dir(&absolute.to_string_lossy()).await?;
+        let root = absolute.canonicalize().map_err(unusable)?;
+        let root = root.to_str().ok_or_else(|| Error::invalid(format!("the path of {warehouse} is not UTF-8")))?;
+        let catalog = Self { name: name.into(), storage, io, warehouse: root.into(), changing: Arc::default() };
+        // A warehouse that we may only read is still worth serving.
+        if let Err(error) = catalog.io.create_dir(&catalog.database_dir(DEFAULT_DATABASE)).await {
+            tracing::warn!(%error, "the warehouse has no default database");
+        }
+        Ok(catalog)
+    }
+
+    fn database_dir(&self, database: &str) -> String {
+        format!("{}/{database}{DATABASE_SUFFIX}", self.warehouse)
+    }
+
+    fn table_dir(&self, name: &Identifier) -> String {
+        format!("{}/{}", self.database_dir(&name.database), name.table)
+    }
+
+    async fn find_database(&self, name: &str) -> Result<Option<String>> {
+        if is_plain(name) && self.io.exists(&format!("{}/", self.database_dir(name))).await? {
+            return Ok(Some(name.to_owned()));
+        }
+        let mut names = self.list_databases().await?;
+        Ok(find_name(name, names.iter().map(String::as_str))?.map(|found| names.swap_remove(found)))
+    }
+
+    async fn resolve_database(&self, name: &str) -> Result<String> {
+        if let Some(found) = self.find_database(name).await? {
+            return Ok(found);
+        }
+        let hint = did_you_mean(name, self.list_databases().await?.iter().map(String::as_str));
+        Err(Error::not_found(format!("database `{name}` does not exist.{hint}")))
+    }
+
+    async fn is_table(&self, dir: &str) -> Result<bool> {
+        Ok(self.io.exists(&format!("{dir}/schema/schema-0")).await?
+            || self.io.list(&format!("{dir}/schema")).await?.iter().any(|file| file.name.starts_with("schema-")))
+    }
+
+    /// The tables of a database, which must be exactly spelled, whose names pass `wanted`.
+    async fn tables_where(&self, database: &str, wanted: impl Fn(&str) -> bool + Send) -> Result<Vec<String>> {
+        let dir = self.database_dir(database);
+        let mut tables = Vec::new();
+        for entry in self.io.list(&dir).await? {
+            if entry.is_dir
+                && wanted(&entry.name)
+                && is_plain(&entry.name)
+                && self.is_table(&format!("{dir}/{}", entry.name)).await?
+            {
+                tables.push(entry.name);
+            }
+        }
+        tables.sort_unstable();
+        Ok(tables)
+    }
+
+    /// The name as it is or would be stored, and whether a table has it. The database must exist.
+    async fn locate(&self, name: &Identifier) -> Result<(Identifier, bool)> {
+        let mut name = Identifier::new(self.resolve_database(&name.database).await?, &name.table);
+        if is_plain(&name.table) && self.is_table(&self.table_dir(&name)).await? {
+            return Ok((name, true));
+        }
+        let mut alike = self.tables_where(&name.database, |other| same_name(other, &name.table)).await?;
+        let found = find_name(&name.table, alike.iter().map(String::as_str))?;
+        if let Some(found) = found {
+            name.table = alike.swap_remove(found);
+        }
+        Ok((name, found.is_some()))
+    }
+
+    async fn no_such_table(&self, name: &Identifier) -> Error {
+        let tables = self.tables_where(&name.database, |_| true).await.unwrap_or_default();
+        let hint = did_you_mean(&name.table, tables.iter().map(String::as_str));
+        Error::not_found(format!("table `{name}` does not exist.{hint}"))
+    }
+
+    /// Where a table created under `mode` goes and whether it replaces one, or `None` if there is nothing to do.
+    async fn destination(&self, name: &Identifier, mode: CreateMode) -> Result<Option<(Identifier, bool)>> {
+        match (self.locate(name).await?, mode) {
+            ((_, true), CreateMode::IfNotExists) => Ok(None),
+            ((name, true), CreateMode::Create) => Err(table_exists(&name)),
+            ((name, false), CreateMode::Replace) => Err(self.no_such_table(&name).await),
+            (located, _) => Ok(Some(located)),
+        }
+    }
+
+    /// Renames the folder `from` to be the table `to`. The rename itself fails if another process got there first.
+    async fn move_in(&self, from: &str, to: &Identifier) -> Result<()> {
+        let dir = self.table_dir(to);
+        let Err(error) = self.io.rename(from, &dir).await else { return Ok(()) };
+        if !self.io.exists(from).await? || !self.io.exists(&dir).await? {
+            Err(error)
+        } else if self.is_table(&dir).await? {
+            Err(table_exists(to))
+        } else if holds_files(&self.io, &dir).await? {
+            Err(Error::invalid(format!("table `{to}` needs the folder {dir}, which holds files but no table")))
+        } else {
+            // A write that raced with DROP TABLE leaves empty folders.
+            self.io.delete_dir(&dir).await?;
+            self.io.rename(from, &dir).await
+        }
+    }
+
+    async fn load(&self, name: &str, dir: &str) -> Result<Option<Table>> {
+        Table::load(self.storage.clone(), self.io.clone(), name, dir).await
+    }
+}
+
+#[async_trait]
+impl Catalog for FileSystemCatalog {
+    fn name(&self) -> &str {
+        &self.name
+    }
+
+    async fn list_databases(&self) -> Result<Vec<String>> {
+        let entries = self.io.list(&self.warehouse).await?;
+        let names =
+            entries.iter().filter(|entry| entry.is_dir).filter_map(|entry| entry.name.strip_suffix(DATABASE_SUFFIX));
+        let mut names: Vec<String> = names.filter(|name| is_plain(name)).map(str::to_owned).collect();
+        names.sort_unstable();
+        Ok(names)
+    }
+
+    async fn get_database(&self, name: &str) -> Result<Database> {
+        let name = self.resolve_database(name).await?;
+        let location = self.database_dir(&name);
+        let path = format!("{location}/{PROPERTIES_FILE}");
+        let properties = match self.io.try_read(&path).await? {
+            Some(json) => serde_json::from_slice(&json).map_err(|error| Error::corrupt(error).in_file(&path))?,
+            None => BTreeMap::new(),
+        };
+        Ok(Database { name, location, properties })
+    }
+
+    async fn create_database(&self, name: &str, properties: BTreeMap<String, String>) -> Result<()> {
+        check_new_database(name)?;
+        let _changing = self.changing.lock().await;
+        if let Some(existing) = self.find_database(name).await? {
+            return Err(Error::already_exists(format!("database `{existing}` already exists")));
+        }
+        let dir = self.database_dir(name);
+        if properties.is_empty() {
+            return self.io.create_dir(&dir).await;
+        }
+        let scratch = Scratch::inside(&self.io, &self.warehouse).await?;
+        write_properties(&self.io, &scratch.content, &properties).await?;
+        self.io.rename(&scratch.content, &dir).await
+    }
+
+    async fn alter_database(&self, name: &str, set: &[(String, String)], unset: &[String]) -> Result<()> {
+        let _changing = self.changing.lock().await;
+        let Database { location, mut properties, .. } = self.get_database(name).await?;
+        properties.retain(|key, _| !unset.contains(key));
+        properties.extend(set.iter().cloned());
+        write_properties(&self.io, &location, &properties).await
+    }
+
+    async fn drop_database(&self, name: &str, cascade: bool) -> Result<()> {
+        let changing = self.changing.lock().await;
+        let name = self.resolve_database(name).await?;
+        if name == DEFAULT_DATABASE {
+            return Err(Error::invalid("the database `default` cannot be dropped"));
+        }
+        if !cascade && let Some(table) = self.list_tables(&name).await?.first() {
+            return Err(Error::invalid(format!(
+                "database `{name}` holds tables, such as `{table}`; add CASCADE to drop them with it"
+            )));
+        }
+        let dropped = take_away(&self.io, &self.warehouse, &self.database_dir(&name)).await?;
+        drop(changing);
+        dropped.delete().await;
+        Ok(())
+    }
+
+    async fn list_tables(&self, database: &str) -> Result<Vec<String>> {
+        self.tables_where(&self.resolve_database(database).await?, |_| true).await
+    }
+
+    async fn resolve_table(&self, name: &Identifier) -> Result<Identifier> {
+        match self.locate(name).await? {
+            (name, true) => Ok(name),
+            (name, false) => Err(self.no_such_table(&name).await),
+        }
+    }
+
+    async fn get_table(&self, name: &Identifier) -> Result<Table> {
+        if is_plain(&name.database)
+            && is_plain(&name.table)
+            && let Some(table) = self.load(&name.to_string(), &self.table_dir(name)).await?
+        {
+            return Ok(table);
+        }
+        let name = self.resolve_table(name).await?;
+        match self.load(&name.to_string(), &self.table_dir(&name)).await? {
+            Some(table) => Ok(table),
+            None => Err(self.no_such_table(&name).await),
+        }
+    }
+
+    async fn table_at(&self, path: &str) -> Result<Option<Table>> {
+        let warehouse = Path::new(&*self.warehouse);
+        let given = warehouse.join(local_path(path)?);
+        let inside = |path: &Path| {
+            let plain = |part| matches!(part, Component::Normal(name) if name.to_str().is_some_and(is_plain));
+            let rest = path.strip_prefix(warehouse).ok().filter(|rest| rest.components().all(plain))?;
+            Some(warehouse.join(rest).to_str()?.trim_end_matches('/').to_owned())
+        };
+        // The warehouse may be reached through a link, and may itself link to tables elsewhere.
+        let Some(dir) = given.canonicalize().ok().and_then(|real| inside(&real)).or_else(|| inside(&given)) else {
+            return Ok(None);
+        };
+        let table = self.load(path, &dir).await?;
+        table.map(Some).ok_or_else(|| Error::not_found(format!("there is no Paimon table at {path}")))
+    }
+
+    async fn stage_table(
+        &self,
+        name: &Identifier,
+        definition: TableDefinition,
+        mode: CreateMode,
+    ) -> Result<Option<Box<dyn StagedTable>>> {
+        check_new_table(&name.table)?;
+        let Some((name, _)) = self.destination(name, mode).await? else { return Ok(None) };
+        let schema = definition.into_schema()?;
+        features::check_read(&schema)?;
+        let json = schema.to_json()?;
+        let scratch = Scratch::inside(&self.io, &self.database_dir(&name.database)).await?;
+        let table =
+            Table::new(self.storage.clone(), self.io.clone(), &name.to_string(), &scratch.content, schema.into());
+        self.io.write(&table.schema_path(0), json.into()).await?;
+        Ok(Some(Box::new(Staged { catalog: self.clone(), name, mode, table, scratch })))
+    }
+
+    async fn alter_table(&self, name: &Identifier, changes: &[SchemaChange]) -> Result<()> {
+        let _changing = self.changing.lock().await;
+        // Each round that fails was lost to another process's change, which the next one builds on.
+        loop {
+            let table = self.get_table(name).await?;
+            let current = table.schema();
+            let Some(next) = current.changed(changes, table.latest_snapshot().await?.is_some())? else { return Ok(()) };
+            // Options can always be changed on a table that we cannot read, so that it can be made readable.
+            if features::check_read(current).is_ok()
+                || changes.iter().any(|change| matches!(change, SchemaChange::Column(..)))
+            {
+                features::check_read(&next)?;
+            }
+            let path = table.schema_path(next.id);
+            if !self.io.publish(&path, next.to_json()?.into()).await? {
+                continue;
+            }
+            // DROP TABLE also leaves the next id free.
+            let base = self.io.try_read(&table.schema_path(current.id)).await?;
+            if base.is_some_and(|json| TableSchema::from_json(&json).is_ok_and(|base| base == **current)) {
+                return Ok(());
+            }
+            self.io.delete(&path).await?;
+        }
+    }
+
+    async fn rename_table(&self, from: &Identifier, to: &Identifier) -> Result<()> {
+        check_new_table(&to.table)?;
+        let _changing = self.changing.lock().await;
+        let from = self.resolve_table(from).await?;
+        let (found, taken) = self.locate(to).await?;
+        let respelled = found == from && to.table != from.table;
+        if taken && !respelled {
+            return Err(table_exists(&found));
+        }
+        self.move_in(&self.table_dir(&from), &Identifier::new(found.database, &to.table)).await
+    }
+
+    async fn drop_table(&self, name: &Identifier) -> Result<()> {
+        let changing = self.changing.lock().await;
+        let name = self.resolve_table(name).await?;
+        let dropped = take_away(&self.io, &self.database_dir(&name.database), &self.table_dir(&name)).await?;
+        drop(changing);
+        dropped.delete().await;
+        Ok(())
+    }
+}
+
+struct Staged {
+    catalog: FileSystemCatalog,
+    name: Identifier,
+    mode: CreateMode,
+    table: Table,
+    scratch: Scratch,
+}
+
+#[async_trait]
+impl StagedTable for Staged {
+    fn table(&self) -> &Table {
+        &self.table
+    }
+
+    async fn publish(self: Box<Self>) -> Result<()> {
+        let Self { catalog, name, mode, scratch, .. } = *self;
+        let changing = catalog.changing.lock().await;
+        if !catalog.is_table(&scratch.content).await? {
+            return Err(Error::conflict(format!("the database was dropped while table `{name}` was being created")));
+        }
+        match catalog.destination(&name, mode).await? {
+            Some((name, true)) => catalog.io.exchange(&scratch.content, &catalog.table_dir(&name)).await?,
+            Some((name, false)) => match catalog.move_in(&scratch.content, &name).await {
+                Err(error) if error.kind() == ErrorKind::AlreadyExists && mode == CreateMode::IfNotExists => {}
+                outcome => outcome?,
+            },
+            None => {}
+        }
+        drop(changing);
+        scratch.delete().await;
+        Ok(())
+    }
+}
+
+fn table_exists(name: &Identifier) -> Error {
+    Error::already_exists(format!("table `{name}` already exists"))
+}
+
+async fn write_properties(io: &FileIo, database_dir: &str, properties: &BTreeMap<String, String>) -> Result<()> {
+    if properties.contains_key("location") {
+        return Err(Error::invalid("a database cannot have a 'location': it is a folder of the warehouse"));
+    }
+    let json = serde_json::to_vec_pretty(properties).map_err(Error::internal)?;
+    io.replace(&format!("{database_dir}/{PROPERTIES_FILE}"), json.into()).await
+}
+
+fn local_path(location: &str) -> Result<&str> {
+    if let Some(path) = location.strip_prefix("file:") {
+        return Ok(path.strip_prefix("//").unwrap_or(path));
+    }
+    match location.split_once("://") {
+        Some((scheme, _)) => Err(Error::unsupported(format!("{scheme}:// storage is not supported; use a local path"))),
+        None => Ok(location),
+    }
+}

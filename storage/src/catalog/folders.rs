@@ -1,0 +1,65 @@
+//! Folders that appear and disappear in one step, so that no reader sees half a table.
+
+use crate::Result;
+use crate::io::FileIo;
+
+/// A hidden folder for a table or database on its way in or out. It is deleted with all that it holds.
+#[derive(Debug)]
+pub(super) struct Scratch {
+    io: FileIo,
+    /// `None` once deleted.
+    dir: Option<String>,
+    /// One level down, where Java's listing does not take it for a table.
+    pub content: String,
+}
+
+impl Scratch {
+    pub async fn inside(io: &FileIo, parent: &str) -> Result<Self> {
+        let dir = format!("{parent}/.scratch-{}", uuid::Uuid::new_v4());
+        let scratch = Self { io: io.clone(), content: format!("{dir}/content"), dir: Some(dir.clone()) };
+        io.create_dir(&dir).await?;
+        Ok(scratch)
+    }
+
+    /// The statement has taken effect by now, so a failure here must not fail it.
+    pub async fn delete(mut self) {
+        if let Some(dir) = self.dir.take()
+            && let Err(error) = self.io.delete_dir(&dir).await
+        {
+            tracing::warn!(%error, "a folder that is no longer needed was left behind");
+        }
+    }
+}
+
+impl Drop for Scratch {
+    /// Runs in place, so that the folder is gone when a failed statement reports its error.
+    fn drop(&mut self) {
+        if let Some(dir) = self.dir.take()
+            && let Err(error) = std::fs::remove_dir_all(&dir)
+            && error.kind() != std::io::ErrorKind::NotFound
+        {
+            tracing::warn!(%error, dir, "a folder that is no longer needed was left behind");
+        }
+    }
+}
+
+/// Takes the folder `dir` out of `parent` at once. Its files go when the result is deleted.
+pub(super) async fn take_away(io: &FileIo, parent: &str, dir: &str) -> Result<Scratch> {
+    let scratch = Scratch::inside(io, parent).await?;
+    io.rename(dir, &scratch.content).await?;
+    Ok(scratch)
+}
+
+/// Whether there is a file anywhere under `dir`.
+pub(super) async fn holds_files(io: &FileIo, dir: &str) -> Result<bool> {
+    let mut pending = vec![dir.to_owned()];
+    while let Some(dir) = pending.pop() {
+        for entry in io.list(&dir).await? {
+            if !entry.is_dir {
+                return Ok(true);
+            }
+            pending.push(format!("{dir}/{}", entry.name));
+        }
+    }
+    Ok(false)
+}

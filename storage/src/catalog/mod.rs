@@ -1,0 +1,122 @@
+//! Catalogs: the databases and tables that exist, and where they live.
+//!
+//! Names ignore case and keep their spelling.
+
+mod filesystem;
+mod folders;
+mod names;
+
+use std::collections::BTreeMap;
+use std::fmt::{self, Debug, Display};
+
+use async_trait::async_trait;
+pub use filesystem::FileSystemCatalog;
+
+use crate::spec::SchemaChange;
+pub use crate::spec::TableDefinition;
+use crate::{Result, Table};
+
+/// The database that every catalog has.
+pub const DEFAULT_DATABASE: &str = "default";
+
+#[derive(Debug, Clone, PartialEq, Eq, Hash)]
+pub struct Identifier {
+    pub database: String,
+    pub table: String,
+}
+
+impl Identifier {
+    pub fn new(database: impl Into<String>, table: impl Into<String>) -> Self {
+        Self { database: database.into(), table: table.into() }
+    }
+}
+
+impl Display for Identifier {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{}.{}", self.database, self.table)
+    }
+}
+
+#[derive(Debug, Clone)]
+pub struct Database {
+    /// As it was spelled when created.
+    pub name: String,
+    pub location: String,
+    /// The comment is among them, as `comment`.
+    pub properties: BTreeMap<String, String>,
+}
+
+/// What to do about a table that already has the name.
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
+pub enum CreateMode {
+    /// Fail.
+    #[default]
+    Create,
+    /// Leave it alone.
+    IfNotExists,
+    OrReplace,
+    /// Replace it, and fail if there is none.
+    Replace,
+}
+
+/// Something missing is `NotFound`, and a name that is taken `AlreadyExists`.
+#[async_trait]
+pub trait Catalog: Debug + Send + Sync {
+    fn name(&self) -> &str;
+
+    /// Sorted.
+    async fn list_databases(&self) -> Result<Vec<String>>;
+
+    async fn get_database(&self, name: &str) -> Result<Database>;
+
+    async fn create_database(&self, name: &str, properties: BTreeMap<String, String>) -> Result<()>;
+
+    async fn alter_database(&self, name: &str, set: &[(String, String)], unset: &[String]) -> Result<()>;
+
+    /// Without `cascade`, the database must hold no table.
+    async fn drop_database(&self, name: &str, cascade: bool) -> Result<()>;
+
+    /// Sorted.
+    async fn list_tables(&self, database: &str) -> Result<Vec<String>>;
+
+    /// The name as the database and table were spelled when created.
+    async fn resolve_table(&self, name: &Identifier) -> Result<Identifier>;
+
+    /// The table with the schema that it has now, whoever changed it last.
+    async fn get_table(&self, name: &Identifier) -> Result<Table>;
+
+    /// The table in the folder `path`, or `None` if that is outside the warehouse. A relative path starts there.
+    async fn table_at(&self, path: &str) -> Result<Option<Table>>;
+
+    /// Starts a table that nobody sees until it is published. `None` is `IfNotExists` meeting a table.
+    async fn stage_table(
+        &self,
+        name: &Identifier,
+        definition: TableDefinition,
+        mode: CreateMode,
+    ) -> Result<Option<Box<dyn StagedTable>>>;
+
+    async fn create_table(&self, name: &Identifier, definition: TableDefinition, mode: CreateMode) -> Result<()> {
+        match self.stage_table(name, definition, mode).await? {
+            Some(staged) => staged.publish().await,
+            None => Ok(()),
+        }
+    }
+
+    /// Makes all of the changes or none. Concurrent changes apply one after the other.
+    async fn alter_table(&self, name: &Identifier, changes: &[SchemaChange]) -> Result<()>;
+
+    async fn rename_table(&self, from: &Identifier, to: &Identifier) -> Result<()>;
+
+    /// Deletes the table's files too.
+    async fn drop_table(&self, name: &Identifier) -> Result<()>;
+}
+
+/// A table that can be filled before it gets its name. Dropping it deletes it.
+#[async_trait]
+pub trait StagedTable: Send + Sync {
+    fn table(&self) -> &Table;
+
+    /// Gives the table its name in one step, in place of the table that it replaces.
+    async fn publish(self: Box<Self>) -> Result<()>;
+}

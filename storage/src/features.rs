@@ -1,0 +1,121 @@
+//! The one gate: a table that uses a feature we do not implement is refused, by the feature's name.
+//!
+//! Unknown options cannot be refused wholesale, because users keep their own properties among them. Unknown types,
+//! file formats and manifest versions are refused where they are decoded.
+
+use crate::spec::{BucketMode, Options, TableSchema};
+use crate::{Error, Result};
+
+/// When an option turns its feature on.
+#[derive(Clone, Copy)]
+enum When {
+    Set,
+    True,
+    /// Set to anything but one of these.
+    Not(&'static [&'static str]),
+}
+
+/// A `*` in a key stands for any text.
+type Rules = &'static [(&'static str, When)];
+
+const UNREADABLE: Rules = &[
+    ("type", When::Not(&["table", "materialized-table"])),
+    ("query-auth.enabled", When::True),
+    ("data-evolution.enabled", When::True),
+    ("blob-field", When::Set),
+    ("blob-descriptor-field", When::Set),
+    ("blob-view-field", When::Set),
+    ("vector-field", When::Set),
+    ("file.format", When::Not(&["parquet", "orc", "avro"])),
+    ("manifest.format", When::Not(&["avro"])),
+    ("deletion-vectors.enabled", When::True),
+    ("deletion-vectors.merge-on-read", When::True),
+    ("postpone.merge-on-read", When::True),
+    ("pk-clustering-override", When::True),
+    ("sequence.snapshot-ordering", When::True),
+    ("primary-key.nullable", When::True),
+    ("branch", When::Not(&["main"])),
+    ("scan.fallback-*branch", When::Set),
+    ("scan.primary-branch", When::Set),
+    ("chain-table.enabled", When::True),
+    ("fields.*.default-value", When::Set),
+    ("index-file-in-data-file-dir", When::True),
+    ("data-file.external-paths", When::Set),
+    // Stored with the table, these would make every query time travel.
+    ("scan.mode", When::Not(&["default", "latest-full", "full", "latest"])),
+    ("scan.snapshot-id", When::Set),
+    ("scan.tag-name", When::Set),
+    ("scan.version", When::Set),
+    ("scan.watermark", When::Set),
+    ("scan.timestamp", When::Set),
+    ("scan.*-millis", When::Set),
+    ("scan.bucket", When::Set),
+    ("incremental-between", When::Set),
+    ("incremental-between-timestamp", When::Set),
+    ("incremental-to-auto-tag", When::Set),
+];
+
+const UNREADABLE_WITH_PRIMARY_KEY: Rules = &[("merge-engine", When::Not(&["deduplicate"]))];
+
+const UNWRITABLE: Rules = &[
+    ("bucket-function.type", When::Not(&["default"])),
+    ("rowkind.field", When::Set),
+    ("upsert-key", When::Set),
+    ("row-tracking.enabled", When::True),
+    ("pk-*.index.columns", When::Set),
+    ("write.sequence-number-init-mode", When::Not(&["scan"])),
+    ("metadata.iceberg.storage", When::Not(&["disabled"])),
+    ("commit.callbacks", When::Set),
+    ("metastore.partitioned-table", When::True),
+    ("metastore.tag-to-partition", When::Set),
+];
+
+const UNWRITABLE_WITH_PRIMARY_KEY: Rules = &[
+    ("sequence.field", When::Set),
+    ("changelog-producer", When::Not(&["none"])),
+    ("force-lookup", When::True),
+    ("ignore-delete", When::True),
+    ("deduplicate.ignore-delete", When::True),
+    ("first-row.ignore-delete", When::True),
+    ("partial-update.ignore-delete", When::True),
+    ("ignore-update-before", When::True),
+];
+
+/// `schema` is the table's own, without the options of a statement.
+pub fn check_read(schema: &TableSchema) -> Result<()> {
+    refuse(first_used(schema, UNREADABLE, UNREADABLE_WITH_PRIMARY_KEY), "a table with")
+}
+
+pub fn check_write(schema: &TableSchema) -> Result<()> {
+    check_read(schema)?;
+    let buckets = match schema.bucket_mode()? {
+        BucketMode::CrossPartition => Some("cross-partition upserts (a primary key that lacks a partition column)"),
+        BucketMode::Postponed => Some("postponed buckets ('bucket' = '-2')"),
+        BucketMode::Fixed(_) | BucketMode::Unaware | BucketMode::Dynamic => None,
+    };
+    let feature = buckets.map(str::to_owned).or_else(|| first_used(schema, UNWRITABLE, UNWRITABLE_WITH_PRIMARY_KEY));
+    refuse(feature, "writing to a table with")
+}
+
+fn refuse(feature: Option<String>, action: &str) -> Result<()> {
+    feature.map_or(Ok(()), |feature| Err(Error::unsupported(format!("{action} {feature} is not supported"))))
+}
+
+fn first_used(schema: &TableSchema, rules: Rules, with_primary_key: Rules) -> Option<String> {
+    let mut rules = rules.iter().chain(if schema.has_primary_key() { with_primary_key } else { &[] });
+    rules.find_map(|&(pattern, when)| used(&schema.options, pattern, when))
+}
+
+fn used(options: &Options, pattern: &str, when: When) -> Option<String> {
+    let matches = |key: &str| match pattern.split_once('*') {
+        Some((start, end)) => key.strip_prefix(start).is_some_and(|rest| rest.ends_with(end)),
+        None => key == pattern,
+    };
+    let (key, value) = options.0.iter().filter(|(key, _)| matches(key)).find(|(key, value)| match when {
+        // An empty default is a default all the same.
+        When::Set => !value.trim().is_empty() || key.starts_with("fields."),
+        When::True => options.is(key, "true"),
+        When::Not(implemented) => !implemented.iter().any(|choice| options.is(key, choice)),
+    })?;
+    Some(format!("'{key}' = '{value}'"))
+}
