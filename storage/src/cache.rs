@@ -3,11 +3,13 @@
 //! Keys name immutable things only, so an entry is never stale and nothing is ever invalidated.
 
 use std::any::Any;
-use std::sync::Arc;
+use std::collections::HashMap;
 use std::sync::atomic::{AtomicU64, Ordering};
+use std::sync::{Arc, Weak};
 
 use quick_cache::sync::DefaultLifecycle;
 use quick_cache::{DefaultHashBuilder, OptionsBuilder, Weighter};
+use tokio::sync::{Mutex, OwnedMutexGuard};
 
 use crate::{Error, Result};
 
@@ -45,7 +47,10 @@ impl Weighter<CacheKey, Entry> for ByBytes {
     }
 }
 
-pub(crate) struct Cache(quick_cache::sync::Cache<CacheKey, Entry, ByBytes>);
+pub(crate) struct Cache {
+    entries: quick_cache::sync::Cache<CacheKey, Entry, ByBytes>,
+    turns: parking_lot::Mutex<HashMap<CacheKey, Weak<Mutex<()>>>>,
+}
 
 impl Cache {
     pub fn new(bytes: u64) -> Result<Self> {
@@ -58,19 +63,33 @@ impl Cache {
             .build()
             .map_err(Error::internal)?;
         let lifecycle = DefaultLifecycle::default();
-        Ok(Self(quick_cache::sync::Cache::with_options(options, ByBytes, DefaultHashBuilder::default(), lifecycle)))
+        let entries =
+            quick_cache::sync::Cache::with_options(options, ByBytes, DefaultHashBuilder::default(), lifecycle);
+        Ok(Self { entries, turns: parking_lot::Mutex::default() })
     }
 
     pub fn get<T: Any + Send + Sync>(&self, key: &CacheKey) -> Option<Arc<T>> {
-        self.0.get(key)?.value.downcast().ok()
+        self.entries.get(key)?.value.downcast().ok()
     }
 
     pub fn insert<T: Any + Send + Sync>(&self, key: CacheKey, value: Arc<T>, bytes: usize) {
-        self.0.insert(key, Entry { value, bytes });
+        self.entries.insert(key, Entry { value, bytes });
+    }
+
+    /// Waits for the turn to compute an entry, so that callers who arrive together share the first one's work.
+    pub async fn turn(&self, key: CacheKey) -> OwnedMutexGuard<()> {
+        let turn = {
+            let mut turns = self.turns.lock();
+            turns.retain(|_, turn| turn.strong_count() > 0);
+            let turn = turns.get(&key).and_then(Weak::upgrade).unwrap_or_default();
+            turns.insert(key, Arc::downgrade(&turn));
+            turn
+        };
+        turn.lock_owned().await
     }
 
     /// Bytes in use.
     pub fn size(&self) -> u64 {
-        self.0.weight()
+        self.entries.weight()
     }
 }

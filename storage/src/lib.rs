@@ -8,6 +8,8 @@ pub mod features;
 pub mod format;
 pub mod io;
 pub mod names;
+pub mod read;
+pub mod scan;
 pub mod spec;
 mod storage;
 pub mod table;

@@ -12,19 +12,19 @@ use bytes::Bytes;
 use super::{blocking, create_new, failed, if_present, missing, sync_parent};
 use crate::{Error, Result};
 
-/// A file that is read at any position. Clones share it.
+/// A file that is read at any position.
+///
+/// It is opened for each read, which costs microseconds: a merge of thousands of files would run out of descriptors.
 #[derive(Debug, Clone)]
 pub struct InputFile {
     path: Arc<str>,
-    file: Arc<File>,
     size: u64,
 }
 
 impl InputFile {
     pub(super) fn open(path: &str) -> Result<Self> {
-        let file = if_present(File::open(path), "open", path)?.ok_or_else(|| missing(path))?;
-        let size = file.metadata().map_err(|error| failed("inspect", path, &error))?.len();
-        Ok(Self { path: path.into(), file: Arc::new(file), size })
+        let size = if_present(fs::metadata(path), "open", path)?.ok_or_else(|| missing(path))?.len();
+        Ok(Self { path: path.into(), size })
     }
 
     pub fn path(&self) -> &Arc<str> {
@@ -42,7 +42,8 @@ impl InputFile {
             return Err(Error::corrupt(format!("file {path} has {size} bytes, but refers to bytes {range:?}")));
         }
         let mut buffer = vec![0; (range.end - range.start) as usize];
-        self.file.read_exact_at(&mut buffer, range.start).map_err(|error| failed("read", &self.path, &error))?;
+        let file = if_present(File::open(&*self.path), "open", &self.path)?.ok_or_else(|| missing(&self.path))?;
+        file.read_exact_at(&mut buffer, range.start).map_err(|error| failed("read", &self.path, &error))?;
         Ok(buffer.into())
     }
 }

@@ -1,5 +1,6 @@
 //! Parquet data files.
 
+mod pages;
 mod reader;
 mod writer;
 

@@ -1,0 +1,208 @@
+//! The scan node. Its partitions share one queue of work, so none waits while another has a large bucket.
+
+use std::collections::HashSet;
+use std::fmt;
+use std::sync::Arc;
+use std::sync::atomic::Ordering::Relaxed;
+
+use datafusion::common::stats::Precision;
+use datafusion::common::tree_node::{TreeNode, TreeNodeRecursion};
+use datafusion::common::{Result, Statistics};
+use datafusion::config::ConfigOptions;
+use datafusion::execution::{SendableRecordBatchStream, TaskContext};
+use datafusion::physical_expr::expressions::DynamicFilterPhysicalExpr;
+use datafusion::physical_expr::{EquivalenceProperties, PhysicalExpr};
+use datafusion::physical_plan::execution_plan::{Boundedness, EmissionType, SchedulingType};
+use datafusion::physical_plan::filter_pushdown::{
+    ChildPushdownResult, FilterPushdownPhase, FilterPushdownPropagation, PushedDown,
+};
+use datafusion::physical_plan::metrics::{BaselineMetrics, ExecutionPlanMetricsSet, MetricBuilder, MetricType, MetricsSet};
+use datafusion::physical_plan::stream::RecordBatchStreamAdapter;
+use datafusion::physical_plan::{
+    DisplayAs, DisplayFormatType, ExecutionPlan, Partitioning, PlanProperties, StatisticsArgs,
+};
+use futures::StreamExt;
+use itertools::Itertools;
+use paimon_storage::read::{RowFilter, Scan, ScanRun};
+use parking_lot::Mutex;
+
+use super::filter::ExprFilter;
+
+/// Fewer rows than this are not worth another task.
+const ROWS_PER_PARTITION: usize = 32_768;
+/// The share of rows that a filter is taken to keep, as elsewhere in DataFusion: one in this many.
+const ASSUMED_SELECTIVITY: usize = 5;
+
+pub struct PaimonScanExec {
+    scan: Arc<Scan>,
+    filters: Vec<Arc<ExprFilter>>,
+    properties: Arc<PlanProperties>,
+    rows: Precision<usize>,
+    /// The current run, and the partitions that have joined it.
+    run: Mutex<(Arc<ScanRun>, HashSet<usize>)>,
+    metrics: ExecutionPlanMetricsSet,
+}
+
+impl PaimonScanExec {
+    pub(super) fn new(scan: Scan, filters: Vec<Arc<ExprFilter>>, max_partitions: usize) -> Self {
+        let estimate = scan.estimated_rows();
+        let partitions = estimate.div_ceil(ROWS_PER_PARTITION).clamp(1, max_partitions.max(1));
+        let rows = match scan.known_rows() {
+            Some(rows) if !filters.iter().any(|filter| filter.is_dynamic()) => Precision::Exact(rows),
+            _ if scan.is_filtered() => Precision::Inexact(estimate.div_ceil(ASSUMED_SELECTIVITY)),
+            _ => Precision::Inexact(estimate),
+        };
+        let properties = PlanProperties::new(
+            EquivalenceProperties::new(scan.schema().clone()),
+            Partitioning::UnknownPartitioning(partitions),
+            EmissionType::Incremental,
+            Boundedness::Bounded,
+        );
+        let scan = Arc::new(scan);
+        Self {
+            run: Mutex::new((ScanRun::new(scan.clone()), HashSet::new())),
+            properties: Arc::new(properties.with_scheduling_type(SchedulingType::Cooperative)),
+            metrics: ExecutionPlanMetricsSet::new(),
+            scan,
+            filters,
+            rows,
+        }
+    }
+
+    /// The stored rows dealt with so far, and all that there are to deal with.
+    pub fn progress(&self) -> (u64, u64) {
+        let metrics = self.scan.metrics();
+        (metrics.rows_read.load(Relaxed) + metrics.rows_skipped.load(Relaxed), self.scan.stored_rows() as u64)
+    }
+
+    /// The same scan with more filters, not yet run.
+    fn with_filters(&self, added: Vec<Arc<ExprFilter>>) -> Arc<dyn ExecutionPlan> {
+        let scan = self.scan.with_filters(added.iter().map(|filter| filter.clone() as Arc<dyn RowFilter>));
+        let mut node = Self::new(scan, [self.filters.clone(), added].concat(), 1);
+        node.properties = self.properties.clone();
+        Arc::new(node)
+    }
+
+    fn files_pruned(&self) -> usize {
+        (self.scan.plan().total_files as usize).saturating_sub(self.scan.plan().files().count())
+    }
+
+    fn rows_pruned(&self) -> usize {
+        self.scan.plan().total_rows.map_or(0, |total| (total as usize).saturating_sub(self.scan.stored_rows()))
+    }
+}
+
+impl fmt::Debug for PaimonScanExec {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        self.fmt_as(DisplayFormatType::Default, f)
+    }
+}
+
+impl DisplayAs for PaimonScanExec {
+    fn fmt_as(&self, format: DisplayFormatType, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let mut facts = vec![
+            format!("table={}", self.scan.table().name()),
+            format!("columns=[{}]", self.scan.schema().fields().iter().map(|field| field.name()).join(", ")),
+            format!("files={}", self.scan.plan().files().count()),
+            format!("files_pruned={}", self.files_pruned()),
+            format!("rows={}", self.scan.stored_rows()),
+            format!("rows_pruned={}", self.rows_pruned()),
+        ];
+        if !self.filters.is_empty() {
+            facts.push(format!("filters=[{}]", self.filters.iter().map(|filter| &filter.original).join(", ")));
+        }
+        match format {
+            DisplayFormatType::TreeRender => f.write_str(&facts.join("\n")),
+            _ => write!(f, "PaimonScan: {}", facts.join(", ")),
+        }
+    }
+}
+
+impl ExecutionPlan for PaimonScanExec {
+    fn name(&self) -> &str {
+        "PaimonScan"
+    }
+
+    fn properties(&self) -> &Arc<PlanProperties> {
+        &self.properties
+    }
+
+    fn children(&self) -> Vec<&Arc<dyn ExecutionPlan>> {
+        Vec::new()
+    }
+
+    fn with_new_children(self: Arc<Self>, _: Vec<Arc<dyn ExecutionPlan>>) -> Result<Arc<dyn ExecutionPlan>> {
+        Ok(self)
+    }
+
+    fn reset_state(self: Arc<Self>) -> Result<Arc<dyn ExecutionPlan>> {
+        Ok(self.with_filters(Vec::new()))
+    }
+
+    fn apply_expressions(
+        &self,
+        visit: &mut dyn FnMut(&Arc<dyn PhysicalExpr>) -> Result<TreeNodeRecursion>,
+    ) -> Result<TreeNodeRecursion> {
+        for filter in &self.filters {
+            if visit(&filter.original)? == TreeNodeRecursion::Stop {
+                return Ok(TreeNodeRecursion::Stop);
+            }
+        }
+        Ok(TreeNodeRecursion::Continue)
+    }
+
+    /// Takes the filters that joins, top-k sorts and aggregates tighten as they run. They stay only hints.
+    fn handle_child_pushdown_result(
+        &self,
+        _: FilterPushdownPhase,
+        result: ChildPushdownResult,
+        _: &ConfigOptions,
+    ) -> Result<FilterPushdownPropagation<Arc<dyn ExecutionPlan>>> {
+        let mut dynamic = Vec::new();
+        for offered in &result.parent_filters {
+            let expr = &offered.filter;
+            if expr.is::<DynamicFilterPhysicalExpr>() && !expr.exists(|part| Ok(part.is_volatile_node()))? {
+                dynamic.push(ExprFilter::new(expr.clone(), self.scan.schema(), self.scan.projection(), true)?);
+            }
+        }
+        let answer = FilterPushdownPropagation::with_parent_pushdown_result(vec![PushedDown::No; result.parent_filters.len()]);
+        Ok(if dynamic.is_empty() { answer } else { answer.with_updated_node(self.with_filters(dynamic)) })
+    }
+
+    fn execute(&self, partition: usize, _: Arc<TaskContext>) -> Result<SendableRecordBatchStream> {
+        let mut run = self.run.lock();
+        // A partition that is executed again starts the scan over, as a join that spills may ask.
+        if !run.1.insert(partition) {
+            *run = (ScanRun::new(self.scan.clone()), HashSet::from([partition]));
+        }
+        let metrics = BaselineMetrics::new(&self.metrics, partition);
+        let mut batches = run.0.stream().map(|batch| batch.map_err(|error| crate::Error::from(error).into()));
+        let measured = futures::stream::poll_fn(move |context| {
+            let _timer = metrics.elapsed_compute().timer();
+            metrics.record_poll(batches.poll_next_unpin(context))
+        });
+        Ok(Box::pin(RecordBatchStreamAdapter::new(self.scan.schema().clone(), measured)))
+    }
+
+    fn metrics(&self) -> Option<MetricsSet> {
+        let (scanned, totals) = (self.scan.metrics(), ExecutionPlanMetricsSet::new());
+        for (name, rows) in [("rows_read", &scanned.rows_read), ("rows_skipped", &scanned.rows_skipped)] {
+            MetricBuilder::new(&totals).with_type(MetricType::Summary).global_counter(name).add(rows.load(Relaxed) as usize);
+        }
+        let mut metrics = self.metrics.clone_inner();
+        totals.clone_inner().iter().for_each(|metric| metrics.push(metric.clone()));
+        Some(metrics)
+    }
+
+    fn statistics_from_inputs(&self, _: &[Arc<Statistics>], args: &StatisticsArgs) -> Result<Arc<Statistics>> {
+        let partitions = self.properties.partitioning.partition_count();
+        let rows = match args.partition() {
+            Some(_) if partitions > 1 => self.rows.to_inexact().map(|rows| rows / partitions),
+            _ => self.rows,
+        };
+        let schema = self.scan.schema();
+        let width: usize = schema.fields().iter().map(|field| field.data_type().primitive_width().unwrap_or(24)).sum();
+        let bytes = rows.to_inexact().map(|rows| rows.saturating_mul(width));
+        Ok(Arc::new(Statistics::new_unknown(schema).with_num_rows(rows).with_total_byte_size(bytes)))
+    }
+}

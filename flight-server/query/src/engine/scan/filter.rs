@@ -1,0 +1,117 @@
+//! DataFusion expressions as the storage layer's row filters.
+
+use std::sync::Arc;
+
+use arrow::array::{ArrayRef, BooleanArray, RecordBatch, RecordBatchOptions};
+use arrow::datatypes::{Schema, SchemaRef};
+use datafusion::common::Result;
+use datafusion::common::cast::as_boolean_array;
+use datafusion::common::tree_node::{Transformed, TreeNode};
+use datafusion::logical_expr::Operator;
+use datafusion::physical_expr::PhysicalExpr;
+use datafusion::physical_expr::expressions::{
+    BinaryExpr, Column, InListExpr, IsNotNullExpr, IsNullExpr, Literal, NotExpr,
+};
+use datafusion::physical_expr::utils::collect_columns;
+use itertools::Itertools;
+use paimon_storage::read::RowFilter;
+use paimon_storage::scan::Predicate;
+
+use super::predicate::Translator;
+use crate::ErrorKind;
+
+#[derive(Debug)]
+pub(super) struct ExprFilter {
+    /// As it was handed over.
+    pub original: Arc<dyn PhysicalExpr>,
+    /// The same, over `schema`, which holds only the columns that it reads.
+    expr: Arc<dyn PhysicalExpr>,
+    schema: SchemaRef,
+    columns: Vec<usize>,
+    harmless: bool,
+    dynamic: bool,
+}
+
+impl ExprFilter {
+    /// `original` refers to `input`, whose columns are `view_columns` of the table.
+    pub fn new(
+        original: Arc<dyn PhysicalExpr>,
+        input: &Schema,
+        view_columns: &[usize],
+        dynamic: bool,
+    ) -> Result<Arc<Self>> {
+        let used = collect_columns(&original).iter().map(Column::index).sorted().dedup().collect_vec();
+        let renumber = |expr: Arc<dyn PhysicalExpr>| {
+            let Some(column) = expr.downcast_ref::<Column>() else { return Ok(Transformed::no(expr)) };
+            let index = used.partition_point(|&index| index < column.index());
+            Ok(Transformed::yes(Arc::new(Column::new(column.name(), index)) as Arc<dyn PhysicalExpr>))
+        };
+        Ok(Arc::new(Self {
+            expr: original.clone().transform_up(renumber)?.data,
+            schema: Arc::new(input.project(&used)?),
+            columns: used.iter().map(|&index| view_columns[index]).collect(),
+            harmless: match dynamic {
+                true => original.children().iter().all(|child| child.is::<Column>()),
+                false => !original.exists(|expr| Ok(!is_plain_comparison(expr)))?,
+            },
+            dynamic,
+            original,
+        }))
+    }
+
+    fn try_evaluate(&self, columns: Vec<ArrayRef>, rows: usize) -> Result<BooleanArray> {
+        let options = RecordBatchOptions::new().with_row_count(Some(rows));
+        let batch = RecordBatch::try_new_with_options(self.schema.clone(), columns, &options)?;
+        let result = self.expr.evaluate(&batch)?.into_array(rows)?;
+        match result.data_type().is_null() {
+            true => Ok(BooleanArray::new_null(rows)),
+            false => as_boolean_array(&result).cloned(),
+        }
+    }
+}
+
+fn is_plain_comparison(expr: &Arc<dyn PhysicalExpr>) -> bool {
+    use Operator::{And, Eq, Gt, GtEq, Lt, LtEq, NotEq, Or};
+    match expr.downcast_ref::<BinaryExpr>() {
+        Some(binary) => matches!(binary.op(), Eq | NotEq | Lt | LtEq | Gt | GtEq | And | Or),
+        None => {
+            expr.is::<Column>()
+                || expr.is::<Literal>()
+                || expr.is::<InListExpr>()
+                || expr.is::<IsNullExpr>()
+                || expr.is::<IsNotNullExpr>()
+                || expr.is::<NotExpr>()
+        }
+    }
+}
+
+impl RowFilter for ExprFilter {
+    fn columns(&self) -> &[usize] {
+        &self.columns
+    }
+
+    fn predicate(&self) -> Predicate {
+        Translator { schema: &self.schema, view_columns: &self.columns }.translate(&self.expr)
+    }
+
+    fn evaluate(&self, columns: Vec<ArrayRef>, rows: usize) -> paimon_storage::Result<BooleanArray> {
+        self.try_evaluate(columns, rows).map_err(|error| {
+            let error = crate::Error::from(error);
+            let kind = match error.kind() {
+                ErrorKind::Unimplemented => paimon_storage::ErrorKind::Unsupported,
+                ErrorKind::ResourceExhausted => paimon_storage::ErrorKind::ResourceExhausted,
+                ErrorKind::Internal => paimon_storage::ErrorKind::Internal,
+                _ => paimon_storage::ErrorKind::InvalidInput,
+            };
+            paimon_storage::Error::new(kind, error)
+        })
+    }
+
+    fn is_harmless(&self) -> bool {
+        self.harmless
+    }
+
+    fn is_dynamic(&self) -> bool {
+        self.dynamic
+    }
+}

@@ -1,0 +1,85 @@
+//! A Paimon table as DataFusion sees it. The scan takes over filters whole, so no filter node follows it.
+
+mod exec;
+mod filter;
+mod predicate;
+
+use std::sync::Arc;
+
+use arrow::datatypes::SchemaRef;
+use async_trait::async_trait;
+use datafusion::catalog::{Session, TableProvider};
+use datafusion::common::tree_node::TreeNode;
+use datafusion::common::{DFSchema, Result};
+use datafusion::logical_expr::expr_rewriter::unnormalize_col;
+use datafusion::logical_expr::{Expr, TableProviderFilterPushDown, TableType};
+use datafusion::physical_plan::ExecutionPlan;
+pub use exec::PaimonScanExec;
+use filter::ExprFilter;
+use paimon_storage::TableView;
+use paimon_storage::read::{RowFilter, ScanRequest};
+use paimon_storage::spec::arrow_schema;
+
+#[derive(Debug)]
+pub struct PaimonTable {
+    view: TableView,
+    schema: SchemaRef,
+}
+
+impl PaimonTable {
+    pub fn new(view: TableView) -> Self {
+        Self { schema: arrow_schema(&view.fields()), view }
+    }
+}
+
+#[async_trait]
+impl TableProvider for PaimonTable {
+    fn schema(&self) -> SchemaRef {
+        self.schema.clone()
+    }
+
+    fn table_type(&self) -> TableType {
+        TableType::Base
+    }
+
+    fn supports_filters_pushdown(&self, filters: &[&Expr]) -> Result<Vec<TableProviderFilterPushDown>> {
+        let support = |filter: &&Expr| {
+            let has_subquery = filter.exists(|expr| {
+                Ok(matches!(
+                    expr,
+                    Expr::ScalarSubquery(_) | Expr::InSubquery(_) | Expr::Exists(_) | Expr::OuterReferenceColumn(..)
+                ))
+            })?;
+            Ok(match has_subquery || filter.is_volatile() {
+                true => TableProviderFilterPushDown::Unsupported,
+                false => TableProviderFilterPushDown::Exact,
+            })
+        };
+        filters.iter().map(support).collect()
+    }
+
+    async fn scan(
+        &self,
+        state: &dyn Session,
+        projection: Option<&Vec<usize>>,
+        filters: &[Expr],
+        limit: Option<usize>,
+    ) -> Result<Arc<dyn ExecutionPlan>> {
+        let all_columns: Vec<usize> = (0..self.schema.fields().len()).collect();
+        let schema = DFSchema::try_from(self.schema.clone())?;
+        let plan_filter = |filter: &Expr| {
+            let expr = state.create_physical_expr(unnormalize_col(filter.clone()), &schema)?;
+            ExprFilter::new(expr, &self.schema, &all_columns, false)
+        };
+        let mut filters: Vec<Arc<ExprFilter>> = filters.iter().map(plan_filter).collect::<Result<_>>()?;
+        // The rest keep their order, as one may guard another.
+        filters.sort_by_key(|filter| !filter.is_harmless());
+        let request = ScanRequest {
+            projection: projection.cloned().unwrap_or(all_columns),
+            filters: filters.iter().map(|filter| filter.clone() as Arc<dyn RowFilter>).collect(),
+            limit,
+        };
+        let scan = self.view.scan(request).await.map_err(crate::Error::from)?;
+        Ok(Arc::new(PaimonScanExec::new(scan, filters, state.config().target_partitions())))
+    }
+}

@@ -1,0 +1,285 @@
+//! One data file as blocks of columns in the table's present types, through the cache.
+
+use std::ops::Range;
+use std::panic::{AssertUnwindSafe, catch_unwind};
+use std::sync::atomic::{AtomicBool, Ordering};
+use std::sync::{Arc, OnceLock};
+
+use arrow::array::{Array, ArrayRef, AsArray, StringArray};
+use arrow::datatypes::Int8Type;
+use parking_lot::Mutex;
+
+use crate::cache::{CacheKey, unique_id};
+use crate::format::{ColumnStats, FileFormat, FileReader, PartReader, Zone};
+use crate::io::InputFile;
+use crate::scan::{SplitFile, distrust_floats, keeps_order};
+use crate::spec::{DataField, DataType, Datum};
+use crate::{Error, Result, Storage, Table, evolve};
+
+/// The unit of decoding, caching, skipping and output. A block of a few columns stays in a core's L2 cache.
+pub(super) const BLOCK_ROWS: usize = 8192;
+
+pub(super) struct Block {
+    pub part: usize,
+    /// Counted from the start of the file.
+    pub rows: Range<usize>,
+}
+
+/// What is cached of a file.
+struct Footer {
+    reader: Box<dyn FileReader>,
+    parts: Vec<Range<usize>>,
+    blocks: Vec<Block>,
+    columns: Mutex<Vec<Arc<CachedColumn>>>,
+}
+
+/// One field of a file, read as one type.
+struct CachedColumn {
+    field_id: i32,
+    read_as: DataType,
+    id: u64,
+    touched: Vec<AtomicBool>,
+    stats: OnceLock<Vec<ColumnStats>>,
+}
+
+/// An opened data file. Clones share it.
+#[derive(Clone)]
+pub(super) struct DataFile {
+    storage: Arc<Storage>,
+    input: InputFile,
+    footer: Arc<Footer>,
+    pub meta: SplitFile,
+}
+
+impl DataFile {
+    pub async fn open(table: &Table, bucket_dir: &str, meta: &SplitFile) -> Result<Self> {
+        let file = &meta.entry.file;
+        let path = format!("{bucket_dir}/{}", file.file_name);
+        let input = table.io().open(&path).await?;
+        if input.size() != file.file_size as u64 {
+            return Err(Error::corrupt(format!(
+                "file {path} has {} bytes instead of {}",
+                input.size(),
+                file.file_size
+            )));
+        }
+        let (storage, key) = (table.storage().clone(), CacheKey::File(input.path().clone()));
+        let footer = match storage.cache.get(&key) {
+            Some(footer) => footer,
+            None => {
+                let footer = Arc::new(guarded(&path, || Footer::read(&input, meta))?);
+                let per_column = (footer.blocks.len() + 1) * (size_of::<ColumnStats>() + 32);
+                let bytes = footer.reader.memory_size() + meta.schema.fields.len() * per_column;
+                storage.cache.insert(key, footer.clone(), bytes);
+                footer
+            }
+        };
+        Ok(Self { storage, input, footer, meta: meta.clone() })
+    }
+
+    pub fn blocks(&self) -> &[Block] {
+        &self.footer.blocks
+    }
+
+    pub fn rows(&self) -> usize {
+        self.meta.entry.file.row_count as usize
+    }
+
+    /// Whether a reader can start at this block without decoding earlier rows.
+    pub fn can_start_at(&self, block: &Block) -> bool {
+        self.footer.reader.seeks() || self.footer.parts[block.part].start == block.rows.start
+    }
+
+    /// A reader of these fields: the table's, or the hidden ones of a primary-key file.
+    pub fn columns<'a>(&self, fields: impl IntoIterator<Item = &'a DataField>) -> Result<Columns> {
+        let mut stored = Vec::new();
+        let sources = fields.into_iter().map(|field| self.source(field, &mut stored)).collect::<Result<_>>()?;
+        Ok(Columns { file: self.clone(), sources, stored, part: None })
+    }
+
+    fn source(&self, field: &DataField, stored: &mut Vec<DataField>) -> Result<Source> {
+        let constant = |value: Datum| {
+            let array = value.to_array(&field.data_type.kind, self.rows().min(BLOCK_ROWS))?;
+            Ok(Source::Constant(array, ColumnStats::of_value(value)))
+        };
+        let schema = &self.meta.schema;
+        let written = match field.id {
+            DataField::ROW_KIND_ID if !schema.has_primary_key() => return constant(Datum::Bytes(b"+I".into())),
+            DataField::ROW_KIND_ID | DataField::VALUE_KIND_ID => DataField::value_kind(),
+            DataField::SEQUENCE_NUMBER_ID => DataField::sequence_number(),
+            id => match schema.fields.iter().find(|written| written.id == id) {
+                Some(written) => written.clone(),
+                None => return constant(Datum::Null),
+            },
+        };
+        if let Some(position) = schema.partition_keys.iter().position(|key| *key == written.name) {
+            return constant(self.meta.entry.partition.get(position, &written.data_type.kind)?);
+        }
+        stored.push(written);
+        Ok(Source::Stored { slot: stored.len() - 1, cached: self.footer.column(field) })
+    }
+}
+
+impl Footer {
+    fn read(input: &InputFile, meta: &SplitFile) -> Result<Self> {
+        let reader = FileFormat::of_file(input.path())?.open(input, &meta.schema.options)?;
+        let parts = reader.parts();
+        let (rows, expected) = (parts.last().map_or(0, |part| part.end), meta.entry.file.row_count);
+        if rows as i64 != expected {
+            return Err(Error::corrupt(format!("it has {rows} rows instead of {expected}")));
+        }
+        let blocks = parts.iter().enumerate().flat_map(|(part, rows)| {
+            let block = move |start| Block { part, rows: start..rows.end.min(start + BLOCK_ROWS) };
+            rows.clone().step_by(BLOCK_ROWS).map(block)
+        });
+        Ok(Self { reader, blocks: blocks.collect(), parts, columns: Mutex::default() })
+    }
+
+    fn column(&self, field: &DataField) -> Arc<CachedColumn> {
+        let mut columns = self.columns.lock();
+        if let Some(known) = columns.iter().find(|c| c.field_id == field.id && c.read_as == field.data_type) {
+            return known.clone();
+        }
+        let column = Arc::new(CachedColumn {
+            field_id: field.id,
+            read_as: field.data_type.clone(),
+            id: unique_id(),
+            touched: self.blocks.iter().map(|_| AtomicBool::new(false)).collect(),
+            stats: OnceLock::new(),
+        });
+        columns.push(column.clone());
+        column
+    }
+
+    fn block_stats(&self, written: &DataField) -> Vec<ColumnStats> {
+        let mut stats = Vec::with_capacity(self.blocks.len());
+        for blocks in self.blocks.chunk_by(|a, b| a.part == b.part) {
+            let (zones, start) = (self.reader.zones(blocks[0].part, written), blocks[0].rows.start);
+            let of_block = |block: &Block| covering_stats(&zones, block.rows.start - start..block.rows.end - start);
+            stats.extend(blocks.iter().map(|block| distrust_floats(of_block(block).unwrap_or_default())));
+        }
+        stats
+    }
+}
+
+/// The union of the zones that cover `rows`, if they leave no gap.
+fn covering_stats(zones: &[Zone], rows: Range<usize>) -> Option<ColumnStats> {
+    let first = zones.partition_point(|zone| zone.rows.end <= rows.start);
+    let zones = &zones[first..];
+    let zones = &zones[..zones.partition_point(|zone| zone.rows.start < rows.end)];
+    let covered = zones.first()?.rows.start <= rows.start
+        && zones.last()?.rows.end >= rows.end
+        && zones.windows(2).all(|pair| pair[0].rows.end == pair[1].rows.start);
+    let valued = || zones.iter().map(|zone| &zone.stats).filter(|stats| !stats.all_null);
+    let mins: Option<Vec<&Datum>> = valued().map(|stats| stats.min.as_ref()).collect();
+    let maxes: Option<Vec<&Datum>> = valued().map(|stats| stats.max.as_ref()).collect();
+    covered.then(|| ColumnStats {
+        min: mins.and_then(|mins| mins.into_iter().min().cloned()),
+        max: maxes.and_then(|maxes| maxes.into_iter().max().cloned()),
+        no_nulls: zones.iter().all(|zone| zone.stats.no_nulls),
+        all_null: valued().next().is_none(),
+    })
+}
+
+/// Format libraries can panic on damaged bytes.
+fn guarded<T>(path: &str, decode: impl FnOnce() -> Result<T>) -> Result<T> {
+    let result = catch_unwind(AssertUnwindSafe(decode)).unwrap_or_else(|_| Err(Error::corrupt("it is damaged")));
+    result.map_err(|error| error.in_file(path))
+}
+
+enum Source {
+    Constant(ArrayRef, ColumnStats),
+    Stored { slot: usize, cached: Arc<CachedColumn> },
+}
+
+/// Reads some columns of a file. It is fastest from block to ascending block.
+pub(super) struct Columns {
+    pub file: DataFile,
+    sources: Vec<Source>,
+    /// The fields as they were written.
+    stored: Vec<DataField>,
+    part: Option<OpenPart>,
+}
+
+struct OpenPart {
+    reader: Box<dyn PartReader>,
+    block: usize,
+    /// For each stored field, the first row that it can still read.
+    positions: Vec<usize>,
+}
+
+impl Columns {
+    pub fn stats(&self, column: usize, block: usize) -> Option<&ColumnStats> {
+        match &self.sources[column] {
+            Source::Constant(_, stats) => Some(stats),
+            Source::Stored { slot, cached } => {
+                let written = &self.stored[*slot];
+                let kind = &written.data_type.kind;
+                let usable = !kind.is_nested() && keeps_order(kind, &cached.read_as.kind);
+                let compute = || guarded("", || Ok(self.file.footer.block_stats(written))).unwrap_or_default();
+                usable.then(|| cached.stats.get_or_init(compute).get(block))?
+            }
+        }
+    }
+
+    /// Some rows of a block, counted from its start. The block is cached once it is asked for a second time.
+    pub fn read(&mut self, column: usize, block: usize, rows: Range<usize>) -> Result<ArrayRef> {
+        self.fetch(column, block, rows, false)
+    }
+
+    /// A whole block, cached at once: for keys, which every later upsert and lookup probes.
+    pub fn read_and_keep(&mut self, column: usize, block: usize) -> Result<ArrayRef> {
+        self.fetch(column, block, 0..self.file.blocks()[block].rows.len(), true)
+    }
+
+    fn fetch(&mut self, column: usize, block: usize, rows: Range<usize>, keep: bool) -> Result<ArrayRef> {
+        let (slot, cached) = match &self.sources[column] {
+            Source::Constant(array, _) => return Ok(array.slice(0, rows.len())),
+            Source::Stored { slot, cached } => (*slot, cached.clone()),
+        };
+        let key = CacheKey::Piece(cached.id, block as u64);
+        if let Some(array) = self.file.storage.cache.get::<ArrayRef>(&key) {
+            return Ok(array.slice(rows.start, rows.len()));
+        }
+        if !cached.touched[block].swap(true, Ordering::Relaxed) && !keep {
+            return self.decode(slot, &cached, block, rows);
+        }
+        let mut array = self.decode(slot, &cached, block, 0..self.file.blocks()[block].rows.len())?;
+        array.shrink_to_fit();
+        self.file.storage.cache.insert(key, Arc::new(array.clone()), array.get_array_memory_size());
+        Ok(array.slice(rows.start, rows.len()))
+    }
+
+    fn decode(&mut self, slot: usize, cached: &CachedColumn, block: usize, rows: Range<usize>) -> Result<ArrayRef> {
+        let Self { file, stored, part: open, .. } = self;
+        let Block { part, rows: block_rows } = &file.blocks()[block];
+        let first = block_rows.start - file.footer.parts[*part].start;
+        let rows = first + rows.start..first + rows.end;
+        let written = &stored[slot];
+        let array = guarded(file.input.path(), || {
+            let continues = |open: &OpenPart| {
+                file.blocks()[open.block].part == *part && open.block <= block && open.positions[slot] <= rows.start
+            };
+            let open = match open.take().filter(continues) {
+                Some(part) => open.insert(part),
+                None => {
+                    let reader = file.footer.reader.open_part(&file.storage, &file.input, *part, stored)?;
+                    open.insert(OpenPart { reader, block, positions: vec![0; stored.len()] })
+                }
+            };
+            (open.block, open.positions[slot]) = (block, rows.end);
+            let array = open.reader.read(slot, rows.clone())?;
+            if array.len() != rows.len() {
+                return Err(Error::corrupt(format!("column `{}` ends early", written.name)));
+            }
+            evolve::conform(array, &written.data_type)
+        })?;
+        if cached.field_id == DataField::ROW_KIND_ID {
+            let name = |&kind: &i8| ["+I", "-U", "+U", "-D"][kind as usize & 3];
+            let kinds = array.as_primitive::<Int8Type>().values();
+            return Ok(Arc::new(StringArray::from_iter_values(kinds.iter().map(name))));
+        }
+        evolve::convert(array, &written.data_type, &cached.read_as)
+            .map_err(|error| error.context(format!("column `{}` of {}", written.name, file.input.path())))
+    }
+}

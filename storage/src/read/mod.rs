@@ -1,0 +1,206 @@
+//! Reading: find each file's surviving rows once, then scan it like a plain file.
+//!
+//! Because the merge is settled before any value is looked at, every filter is safe at every level.
+
+mod file;
+mod filter;
+mod merge;
+mod morsel;
+mod run;
+
+use std::collections::HashSet;
+use std::sync::Arc;
+use std::sync::atomic::AtomicU64;
+
+use arrow::array::{Array, ArrayRef, RecordBatch};
+use arrow::datatypes::SchemaRef;
+pub use filter::RowFilter;
+use futures::stream::BoxStream;
+use itertools::Itertools;
+use merge::{Merger, Narrowing};
+pub use run::ScanRun;
+
+use crate::scan::{Interval, Plan, Predicate};
+use crate::spec::{BinaryRow, DataField, arrow_schema};
+use crate::{Error, Result, Table, TableView};
+
+#[derive(Debug, Clone, Default)]
+pub struct ScanRequest {
+    /// Columns of the view, in the order of the output.
+    pub projection: Vec<usize>,
+    /// Applied in this order.
+    pub filters: Vec<Arc<dyn RowFilter>>,
+    /// The reader wants only this many rows. It may get more.
+    pub limit: Option<usize>,
+}
+
+/// Stored rows of the planned files, as they are dealt with.
+#[derive(Debug, Default)]
+pub struct ScanMetrics {
+    pub rows_read: AtomicU64,
+    /// Never decoded, thanks to statistics or the merge.
+    pub rows_skipped: AtomicU64,
+}
+
+/// A planned read of a view.
+#[derive(Debug, Clone)]
+pub struct Scan {
+    table: Table,
+    fields: Arc<[DataField]>,
+    plan: Arc<Plan>,
+    merger: Arc<Merger>,
+    projection: Vec<usize>,
+    filters: Vec<Arc<dyn RowFilter>>,
+    /// The columns of the projection and the filters, in ascending order.
+    needed: Vec<usize>,
+    schema: SchemaRef,
+    limit: Option<usize>,
+    /// Where the filters confine the first key column.
+    key_intervals: Option<Arc<[Interval]>>,
+    /// How many keys the filters name, if they name whole keys.
+    keys: Option<usize>,
+    metrics: Arc<ScanMetrics>,
+}
+
+impl TableView {
+    pub async fn scan(&self, request: ScanRequest) -> Result<Scan> {
+        let (fields, schema) = (self.fields(), self.table.schema());
+        let used = request.filters.iter().flat_map(|filter| filter.columns()).chain(&request.projection);
+        if let Some(column) = used.max().filter(|&&column| column >= fields.len()) {
+            return Err(Error::invalid(format!("table {} has no column number {column}", self.table.name())));
+        }
+        let offset = fields.len() - schema.fields.len();
+        let in_view = |columns: Vec<usize>| columns.into_iter().map(|column| column + offset).collect_vec();
+        let (partition_columns, key_columns) = (in_view(schema.partition_columns()?), in_view(schema.key_columns()?));
+
+        let predicate = Predicate::And(request.filters.iter().map(|filter| filter.predicate()).collect());
+        let mut plan = self.plan(&predicate).await?;
+        let (of_partitions, of_rows): (Vec<_>, Vec<_>) = request.filters.into_iter().partition(|filter| {
+            !partition_columns.is_empty() && filter.columns().iter().all(|column| partition_columns.contains(column))
+        });
+        for filter in of_partitions {
+            filter_partitions(&mut plan, filter.as_ref(), &fields, &partition_columns)?;
+        }
+        let points = key_columns.iter().map(|&column| predicate.points(column).map(|points| points.len()));
+        let scan = Scan {
+            table: self.table.clone(),
+            plan: Arc::new(plan),
+            merger: Arc::new(Merger::new(self)?),
+            schema: arrow_schema(request.projection.iter().map(|&column| &fields[column])),
+            fields: fields.into(),
+            needed: request.projection.iter().copied().sorted().dedup().collect(),
+            projection: request.projection,
+            filters: Vec::new(),
+            limit: request.limit,
+            key_intervals: key_columns.first().and_then(|&column| predicate.intervals(column)).map(Arc::from),
+            keys: points.reduce(|a, b| Some(a?.saturating_mul(b?))).flatten(),
+            metrics: Arc::default(),
+        };
+        Ok(scan.with_filters(of_rows))
+    }
+
+    /// These columns of exactly the rows that match.
+    pub async fn read(
+        &self,
+        projection: Vec<usize>,
+        predicate: Predicate,
+    ) -> Result<BoxStream<'static, Result<RecordBatch>>> {
+        let mut request = ScanRequest { projection, ..ScanRequest::default() };
+        if predicate != Predicate::True {
+            request.filters.push(Arc::new(filter::PredicateFilter::new(predicate)));
+        }
+        Ok(ScanRun::new(Arc::new(self.scan(request).await?)).stream())
+    }
+}
+
+/// Settles a filter on partition columns once for each partition, whatever its expression.
+fn filter_partitions(plan: &mut Plan, filter: &dyn RowFilter, fields: &[DataField], columns: &[usize]) -> Result<()> {
+    let partitions: Vec<BinaryRow> = plan.splits.iter().map(|split| &split.partition).unique().cloned().collect();
+    if partitions.is_empty() {
+        return Ok(());
+    }
+    let values = |column: &usize| -> Result<ArrayRef> {
+        let kind = &fields[*column].data_type.kind;
+        let position = columns.iter().take_while(|&other| other != column).count();
+        let cells: Vec<ArrayRef> =
+            partitions.iter().map(|row| row.get(position, kind)?.to_array(kind, 1)).try_collect()?;
+        Ok(arrow::compute::concat(&cells.iter().map(AsRef::as_ref).collect::<Vec<&dyn Array>>())?)
+    };
+    let passed = filter.evaluate(filter.columns().iter().map(values).try_collect()?, partitions.len())?;
+    let kept: HashSet<_> =
+        partitions.iter().zip(&passed).filter(|(_, passes)| *passes == Some(true)).map(|p| p.0).collect();
+    plan.splits.retain(|split| kept.contains(&split.partition));
+    Ok(())
+}
+
+impl Scan {
+    /// The same splits with more filters, such as those that a join fills in while the query runs.
+    pub fn with_filters(&self, filters: impl IntoIterator<Item = Arc<dyn RowFilter>>) -> Self {
+        let mut scan = self.clone();
+        scan.filters.extend(filters);
+        scan.needed.extend(scan.filters.iter().flat_map(|filter| filter.columns()));
+        scan.needed.sort_unstable();
+        scan.needed.dedup();
+        scan
+    }
+
+    pub fn table(&self) -> &Table {
+        &self.table
+    }
+
+    pub fn schema(&self) -> &SchemaRef {
+        &self.schema
+    }
+
+    pub fn projection(&self) -> &[usize] {
+        &self.projection
+    }
+
+    pub fn plan(&self) -> &Plan {
+        &self.plan
+    }
+
+    pub fn metrics(&self) -> &Arc<ScanMetrics> {
+        &self.metrics
+    }
+
+    /// The rows in the planned files, superseded ones included.
+    pub fn stored_rows(&self) -> usize {
+        self.plan.files().map(|file| file.entry.file.row_count as usize).sum()
+    }
+
+    /// About how many rows the scan must look at.
+    pub fn estimated_rows(&self) -> usize {
+        let looked_up = self.keys.map_or(usize::MAX, |keys| keys.saturating_mul(self.plan.splits.len()));
+        self.stored_rows().min(looked_up).min(self.unfiltered_limit().unwrap_or(usize::MAX))
+    }
+
+    /// The number of rows in the result, before any limit, if it is known without reading a file.
+    pub fn known_rows(&self) -> Option<usize> {
+        if self.is_filtered() {
+            return None;
+        }
+        self.plan.splits.iter().map(|split| self.merger.known_rows(&self.table, split)).sum()
+    }
+
+    /// Whether rows of the planned files are still to be filtered out.
+    pub fn is_filtered(&self) -> bool {
+        self.filters.iter().any(|filter| !filter.is_dynamic())
+    }
+
+    fn unfiltered_limit(&self) -> Option<usize> {
+        self.limit.filter(|_| self.filters.is_empty())
+    }
+
+    fn narrowing(&self) -> Narrowing<'_> {
+        match (&self.key_intervals, self.unfiltered_limit()) {
+            (Some(intervals), _) => Narrowing::Keys(intervals),
+            (None, Some(limit)) => Narrowing::Limit(limit),
+            (None, None) => Narrowing::None,
+        }
+    }
+
+    fn current_predicate(&self) -> Predicate {
+        Predicate::And(self.filters.iter().map(|filter| filter.predicate()).collect())
+    }
+}

@@ -1,0 +1,141 @@
+//! Planning: from a view and a predicate to the splits that must be read. No data file is opened.
+
+mod predicate;
+mod pruning;
+
+use std::collections::HashMap;
+use std::sync::Arc;
+
+use indexmap::IndexMap;
+use itertools::Itertools;
+pub(crate) use predicate::Interval;
+pub use predicate::{Predicate, Test};
+use pruning::Pruner;
+pub(crate) use pruning::{distrust_floats, keeps_order};
+
+use crate::spec::{BinaryRow, ManifestEntry, ManifestMeta, TableSchema};
+use crate::{Contents, Error, Result, TableView};
+
+/// Files of one bucket that are read without regard to any others.
+#[derive(Debug, Clone)]
+pub struct Split {
+    pub partition: BinaryRow,
+    pub bucket: i32,
+    pub files: Vec<SplitFile>,
+    /// Whether the files are all those of a primary-key bucket, and so can supersede each other's rows.
+    pub merged: bool,
+}
+
+#[derive(Debug, Clone)]
+pub struct SplitFile {
+    pub entry: Arc<ManifestEntry>,
+    pub schema: Arc<TableSchema>,
+    /// It can hold a version of a matching key.
+    pub has_keys: bool,
+    /// It can hold a matching row.
+    pub has_rows: bool,
+}
+
+#[derive(Debug, Clone, Default)]
+pub struct Plan {
+    pub splits: Vec<Split>,
+    /// The files and stored rows of the whole view, matching or not.
+    pub total_files: u64,
+    pub total_rows: Option<u64>,
+}
+
+impl Plan {
+    /// The files that can hold a matching row.
+    pub fn files(&self) -> impl Iterator<Item = &SplitFile> {
+        self.splits.iter().flat_map(|split| &split.files).filter(|file| file.has_rows)
+    }
+}
+
+impl TableView {
+    pub async fn plan(&self, predicate: &Predicate) -> Result<Plan> {
+        let (table, fields) = (&self.table, self.fields());
+        let pruner = Pruner::new(table.schema(), &fields, predicate)?;
+        let mut manifests = self.manifests().await?;
+        let total_files = manifests.iter().map(|meta| meta.added_files - meta.deleted_files).sum::<i64>().max(0) as u64;
+        manifests.retain(|manifest| pruner.keeps_manifest(manifest));
+        let mut entries = table.live_files(&manifests, |partition| Ok(pruner.keeps_partition(partition))).await?;
+        entries.retain(|entry| pruner.keeps_bucket(entry));
+
+        let mut schemas = HashMap::new();
+        for id in entries.iter().map(|entry| entry.file.schema_id).unique().collect_vec() {
+            schemas.insert(id, table.schema_by_id(id).await?);
+        }
+        let keyed = table.schema().has_primary_key();
+        let merged = keyed && matches!(self.contents, Contents::Snapshot(_));
+        let mut splits = Vec::new();
+        let mut buckets: IndexMap<(&BinaryRow, i32), Vec<SplitFile>> = IndexMap::new();
+        for entry in &entries {
+            if entry.file.external_path.is_some() {
+                return Err(Error::unsupported("files under data-file.external-paths are not supported"));
+            }
+            let schema = schemas[&entry.file.schema_id].clone();
+            let has_keys = !keyed || pruner.keeps_keys(&entry.file);
+            let has_rows = has_keys && pruner.keeps_values(entry, &schema);
+            let file = SplitFile { entry: entry.clone(), schema, has_keys, has_rows };
+            if merged {
+                buckets.entry((&entry.partition, entry.bucket)).or_default().push(file);
+            } else if has_rows {
+                splits.push(Split {
+                    partition: entry.partition.clone(),
+                    bucket: entry.bucket,
+                    files: vec![file],
+                    merged,
+                });
+            }
+        }
+        let matching = buckets.into_iter().filter(|(_, files)| files.iter().any(|file| file.has_rows));
+        splits.extend(matching.map(|((partition, bucket), files)| Split {
+            partition: partition.clone(),
+            bucket,
+            files,
+            merged,
+        }));
+        let total_rows = match &self.contents {
+            Contents::Snapshot(snapshot) => snapshot.as_ref().map_or(Some(0), |snapshot| snapshot.total_record_count),
+            _ => None,
+        };
+        Ok(Plan { splits, total_files, total_rows: total_rows.map(|rows| rows.max(0) as u64) })
+    }
+
+    /// The partitions that have files, even if every row in them is deleted.
+    pub async fn partitions(&self) -> Result<Vec<BinaryRow>> {
+        let files = self.table.live_files(&self.manifests().await?, |_| Ok(true)).await?;
+        Ok(files.iter().map(|entry| &entry.partition).unique().cloned().collect())
+    }
+
+    async fn manifests(&self) -> Result<Vec<ManifestMeta>> {
+        let mut manifests = Vec::new();
+        match &self.contents {
+            Contents::Snapshot(None) => {}
+            Contents::Snapshot(Some(snapshot)) => manifests = self.table.data_manifests(snapshot).await?,
+            Contents::Deltas(snapshots) => {
+                for snapshot in snapshots {
+                    manifests.extend_from_slice(&self.table.delta_manifests(snapshot).await?);
+                }
+                // Spark's copy-on-write changes remove files in an APPEND, and Java cannot read those either.
+                if manifests.iter().any(|manifest| manifest.deleted_files > 0) {
+                    return Err(Error::unsupported(
+                        "an incremental read over a commit that rewrote files is not supported",
+                    ));
+                }
+            }
+            Contents::Changelogs(snapshots) => {
+                for snapshot in snapshots {
+                    if let Some(list) = &snapshot.changelog_manifest_list {
+                        let size = snapshot.changelog_manifest_list_size;
+                        manifests.extend_from_slice(&self.table.manifest_list(list, size).await?);
+                    }
+                }
+            }
+            Contents::Difference { .. } => {
+                return Err(Error::unsupported("an incremental read between tags is not supported"));
+            }
+        }
+        Ok(manifests)
+    }
+}
