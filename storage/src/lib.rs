@@ -1,5 +1,6 @@
 //! Apache Paimon tables as a library over Arrow. It knows no SQL, DataFusion or gRPC.
 
+mod avro;
 mod cache;
 pub mod catalog;
 mod error;
@@ -13,6 +14,7 @@ pub mod scan;
 pub mod spec;
 mod storage;
 pub mod table;
+mod varint;
 
 pub use error::{Error, ErrorKind, Result};
 pub use storage::{Storage, StorageConfig};

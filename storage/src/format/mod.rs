@@ -1,6 +1,7 @@
 //! Data file formats, behind one reader and one writer interface. All of it is synchronous.
 
 mod avro;
+mod nested;
 mod orc;
 mod parquet;
 
@@ -41,6 +42,14 @@ impl FileFormat {
         }
     }
 
+    /// Refuses a column that this format cannot hold.
+    pub fn check_field(self, field: &DataField) -> Result<()> {
+        match self {
+            Self::Parquet | Self::Orc => Ok(()),
+            Self::Avro => avro::check_field(field),
+        }
+    }
+
     /// Reads a file's footer. `options` are those of the schema that it was written under.
     pub fn open(self, file: &InputFile, options: &Options) -> Result<Box<dyn FileReader>> {
         match self {
@@ -64,6 +73,10 @@ impl FileFormat {
             Self::Avro => avro::create(file, fields, compression, options),
         }
     }
+}
+
+fn zstd_level(options: &Options) -> Result<i32> {
+    Ok(options.parse("file.compression.zstd-level")?.unwrap_or(1))
 }
 
 /// A file's footer. It is cached and shared, so it holds no open file.

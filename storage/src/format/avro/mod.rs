@@ -1,18 +1,10 @@
 //! Avro data files.
 
-use crate::format::{FileReader, FileWriter};
-use crate::io::{InputFile, OutputFile};
-use crate::spec::{DataField, Options};
-use crate::{Error, Result};
+mod columns;
+mod reader;
+mod schema;
+mod writer;
 
-pub(super) fn open(_file: &InputFile) -> Result<Box<dyn FileReader>> {
-    Err(Error::unsupported("reading Avro is not supported"))
-}
-pub fn create(
-    _file: OutputFile,
-    _fields: &[DataField],
-    _compression: &str,
-    _options: &Options,
-) -> Result<Box<dyn FileWriter>> {
-    Err(Error::unsupported("writing Avro is not supported"))
-}
+pub(super) use reader::open;
+pub(super) use schema::check_field;
+pub(super) use writer::create;

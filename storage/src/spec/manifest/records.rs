@@ -1,7 +1,8 @@
 //! Manifest records to and from Avro. Writing follows the `.avsc` files beside this one, field by field.
 
-use super::avro::{Decoder, Encoder, ManifestRecord, Shape};
+use super::avro::ManifestRecord;
 use super::{DataFileMeta, DeletionVectorMeta, FileKind, IndexManifestEntry, ManifestEntry, ManifestMeta, SimpleStats};
+use crate::avro::{Decoder, Encoder, Shape};
 use crate::spec::BinaryRow;
 use crate::{Error, Result};
 
