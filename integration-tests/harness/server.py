@@ -17,14 +17,16 @@ START_TIMEOUT_SECONDS = 60
 class Server:
     """Starts `paimon-flight serve` and waits until it listens. Leaving a `with` block kills it."""
 
-    def __init__(self, binary: Path, warehouse: Path, *flags: str) -> None:
+    def __init__(
+        self, binary: Path, warehouse: Path, *flags: str, logs: Path | None = None
+    ) -> None:
         with socket.socket() as probe:
             probe.bind((HOST, 0))
             self.port: int = probe.getsockname()[1]
         self.address = f"{HOST}:{self.port}"
         self.uri = f"grpc://{self.address}"
         self.warehouse = warehouse
-        self.log_path = warehouse.with_name(f"{warehouse.name}-{self.port}.log")
+        self.log_path = (logs or warehouse.parent) / f"server-{self.port}.log"
         command = [str(binary), "serve", "--warehouse", str(warehouse), "--listen", self.address]
         with self.log_path.open("wb") as log:
             self.process = subprocess.Popen([*command, *flags], stdout=log, stderr=log)

@@ -1,0 +1,1 @@
+"""Times the server and its peers on the same files. See docs/benchmarks.md."""

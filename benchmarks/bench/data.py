@@ -1,0 +1,168 @@
+"""Generated data that outlives a run: TPC-H `lineitem` as Parquet, and tables that Java wrote."""
+
+from __future__ import annotations
+
+import os
+import shutil
+import subprocess
+import tempfile
+from collections.abc import Callable
+from decimal import Decimal
+from functools import cached_property
+from pathlib import Path
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+import pyarrow.parquet as pq
+
+from bench.report import progress
+from harness import ROOT, JavaPaimon, java
+from harness.oracle import Jvm
+
+WRITER_VERSION = "1.2.0"
+COLUMNS = (
+    "l_orderkey BIGINT, l_partkey BIGINT, l_suppkey BIGINT, l_linenumber INT, "
+    "l_quantity DECIMAL(15,2), l_extendedprice DECIMAL(15,2), l_discount DECIMAL(15,2), "
+    "l_tax DECIMAL(15,2), l_returnflag STRING, l_linestatus STRING, l_shipdate DATE, "
+    "l_commitdate DATE, l_receiptdate DATE, l_shipinstruct STRING, l_shipmode STRING, "
+    "l_comment STRING"
+)
+KEY = ("l_orderkey", "l_linenumber")
+# `write-only` keeps writers from compacting, so that the five sorted runs stay.
+KEY_OPTIONS = {"bucket": "4", "write-only": "true"}
+UPSERTS = 4
+UPSERT_FRACTION = 0.05
+FILES_PER_PARTITION = 100
+FORMATS = ("parquet", "orc")
+
+
+class Data:
+    """Each part is generated on first use, and appears under its name only once complete."""
+
+    def __init__(self, directory: Path, scale: float) -> None:
+        self.directory = directory / f"scale-{scale:g}"
+        self.scale = scale
+        self.partitions = max(10, round(1000 * scale))
+        self.tables = max(10, round(5000 * scale))
+
+    @property
+    def commits(self) -> list[Path]:
+        """Parquet files: all of `lineitem`, then each upsert."""
+        directory = self._part("tpch", self._generate_tpch)
+        return [directory / f"commit-{number}.parquet" for number in range(UPSERTS + 1)]
+
+    @property
+    def merged(self) -> Path:
+        """The rows that the commits leave, as one Parquet file."""
+        return self.commits[0].with_name("merged.parquet")
+
+    @cached_property
+    def rows(self) -> int:
+        return int(pq.read_metadata(self.merged).num_rows)
+
+    def sample_keys(self, count: int) -> list[tuple[int, int]]:
+        keys = pq.read_table(self.merged, columns=list(KEY))
+        sample = keys.take(np.random.default_rng(1).integers(len(keys), size=count))
+        return [(row[KEY[0]], row[KEY[1]]) for row in sample.to_pylist()]
+
+    def upserted(self) -> Path:
+        """A warehouse with `lineitem`, a primary-key table of five uncompacted commits."""
+
+        def fill(paimon: JavaPaimon) -> None:
+            paimon.create("lineitem", COLUMNS, primary_key=KEY, options=KEY_OPTIONS)
+            _generate("load", paimon, "lineitem", *self.commits)
+
+        return self._warehouse("upserted", fill)
+
+    def formats(self) -> Path:
+        """A warehouse with the merged rows as append tables `lineitem_parquet`, `lineitem_orc`."""
+
+        def fill(paimon: JavaPaimon) -> None:
+            for name in FORMATS:
+                paimon.create(f"lineitem_{name}", COLUMNS, options={"file.format": name})
+                _generate("load", paimon, f"lineitem_{name}", self.merged)
+
+        return self._warehouse("formats", fill)
+
+    def many_files(self) -> Path:
+        """A warehouse with `events`, whose every file holds one row `(part, part)`."""
+
+        def fill(paimon: JavaPaimon) -> None:
+            paimon.create("events", "part INT, v BIGINT", partition_by=["part"])
+            _generate("many-files", paimon, "events", self.partitions, FILES_PER_PARTITION)
+
+        return self._warehouse("many-files", fill)
+
+    def many_tables(self) -> Path:
+        def fill(paimon: JavaPaimon) -> None:
+            paimon.create("t0", COLUMNS, primary_key=KEY)
+            first = table_path(paimon.warehouse, "t0")
+            for number in range(1, self.tables):
+                shutil.copytree(first, first.with_name(f"t{number}"))
+
+        return self._warehouse("many-tables", fill)
+
+    def _warehouse(self, name: str, fill: Callable[[JavaPaimon], None]) -> Path:
+        def generate(directory: Path) -> None:
+            jvm = Jvm(WRITER_VERSION, directory)
+            try:
+                fill(JavaPaimon(jvm, directory / "warehouse"))
+            finally:
+                jvm.close()
+
+        return self._part(name, generate) / "warehouse"
+
+    def _part(self, name: str, generate: Callable[[Path], None]) -> Path:
+        path = self.directory / name
+        if not path.exists():
+            progress(f"generating {path}")
+            self.directory.mkdir(parents=True, exist_ok=True)
+            with tempfile.TemporaryDirectory(dir=self.directory) as scratch:
+                partial = Path(scratch, name)
+                partial.mkdir()
+                generate(partial)
+                partial.rename(path)
+        return path
+
+    def _generate_tpch(self, directory: Path) -> None:
+        flags = ["-s", str(self.scale), "--tables", "lineitem", "--output-dir", str(directory)]
+        subprocess.run(["tpchgen-cli", "parquet", *flags], check=True, capture_output=True)
+        generated = directory / "lineitem.parquet"
+        rows = pq.read_table(generated)
+        generated.unlink()
+        plain = {pa.string_view(): pa.string()}
+        rows = rows.cast(pa.schema((f.name, plain.get(f.type, f.type)) for f in rows.schema))
+        pq.write_table(rows, directory / "commit-0.parquet", compression="zstd")
+        random = np.random.default_rng(0)
+        for number in range(1, UPSERTS + 1):
+            chosen = pa.array(random.random(len(rows)) < UPSERT_FRACTION)
+            # A reader that picks a stale version gets a different sum.
+            for name in ("l_quantity", "l_extendedprice"):
+                old = rows[name]
+                new = pc.if_else(chosen, pc.add(old, Decimal(1)).cast(old.type), old)
+                rows = rows.set_column(rows.schema.get_field_index(name), name, new)
+            upsert = rows.filter(chosen)
+            pq.write_table(upsert, directory / f"commit-{number}.parquet", compression="zstd")
+        pq.write_table(rows, directory / "merged.parquet", compression="zstd")
+
+
+def table_path(warehouse: Path, table: str) -> Path:
+    return warehouse / "default.db" / table
+
+
+def link_copy(source: Path, target: Path) -> Path:
+    """A copy that can be changed. Data files never change, so they are linked."""
+
+    def copy(file: str, to: str) -> None:
+        (os.link if Path(file).name.startswith("data-") else shutil.copy)(file, to)
+
+    shutil.copytree(source, target, copy_function=copy)
+    return target
+
+
+def _generate(command: str, paimon: JavaPaimon, table: str, *arguments: object) -> None:
+    classpath = java.classpath(ROOT / "benchmarks/java/paimon", java.paimon_jars(WRITER_VERSION))
+    jvm = ["java", "-Xmx3g", "-XX:+UseSerialGC", f"-Djava.io.tmpdir={paimon.warehouse.parent}"]
+    program = ["Generate", command, table_path(paimon.warehouse, table), *arguments]
+    subprocess.run([*jvm, "-cp", classpath, *map(str, program)], check=True)

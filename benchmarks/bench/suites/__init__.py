@@ -1,0 +1,18 @@
+"""Each suite yields figures, and raises if an answer is wrong."""
+
+from collections.abc import Callable, Iterator
+
+from bench.context import Context
+from bench.report import Figure
+from bench.suites import export, formats, listing, planning, scan, serving, write
+
+SUITES: dict[str, Callable[[Context], Iterator[Figure]]] = {
+    "scan-java": scan.java_files,
+    "scan-own": scan.own_files,
+    "write": write.run,
+    "serving": serving.run,
+    "export": export.run,
+    "listing": listing.run,
+    "formats": formats.run,
+    "planning": planning.run,
+}
