@@ -4,5 +4,6 @@ from harness import PAIMON_VERSIONS, ROOT, java
 
 for version in PAIMON_VERSIONS:
     java.classpath(ROOT / "integration-tests/java/oracle", java.paimon_jars(version))
-for program in ("clients/java",):
+java.classpath(ROOT / "benchmarks/java/paimon", java.paimon_jars(PAIMON_VERSIONS[0]))
+for program in ("benchmarks/java/jdbc", "integration-tests/java/jdbc", "clients/java"):
     java.classpath(ROOT / program, [java.jar(java.JDBC_DRIVER)])

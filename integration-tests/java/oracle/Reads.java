@@ -1,7 +1,3 @@
-import java.io.IOException;
-import java.util.ArrayList;
-import java.util.List;
-import java.util.Map;
 import org.apache.paimon.data.InternalRow;
 import org.apache.paimon.predicate.Predicate;
 import org.apache.paimon.predicate.PredicateBuilder;
@@ -10,6 +6,11 @@ import org.apache.paimon.shade.jackson2.com.fasterxml.jackson.databind.JsonNode;
 import org.apache.paimon.table.Table;
 import org.apache.paimon.table.source.ReadBuilder;
 import org.apache.paimon.types.RowType;
+
+import java.io.IOException;
+import java.util.ArrayList;
+import java.util.List;
+import java.util.Map;
 
 /** Reads as an engine does: filters prune partitions, buckets and files, then rows. */
 final class Reads {
@@ -21,7 +22,8 @@ final class Reads {
         request.get("where").forEach(condition -> filters.add(predicate(condition, type)));
         ReadBuilder read = table.newReadBuilder().withFilter(filters);
         List<Map<String, Object>> rows = new ArrayList<>();
-        try (RecordReader<InternalRow> reader = read.newRead().createReader(read.newScan().plan())) {
+        try (RecordReader<InternalRow> reader =
+                read.newRead().createReader(read.newScan().plan())) {
             reader.forEachRemaining(
                     row -> {
                         if (filters.stream().allMatch(filter -> filter.test(row))) {
@@ -39,7 +41,8 @@ final class Reads {
         Object value = Values.fromJson(condition.get(2), type.getTypeAt(column));
         return switch (condition.get(1).asText()) {
             case "=" -> value == null ? builder.isNull(column) : builder.equal(column, value);
-            case "!=" -> value == null ? builder.isNotNull(column) : builder.notEqual(column, value);
+            case "!=" ->
+                    value == null ? builder.isNotNull(column) : builder.notEqual(column, value);
             case "<" -> builder.lessThan(column, value);
             case "<=" -> builder.lessOrEqual(column, value);
             case ">" -> builder.greaterThan(column, value);

@@ -1,6 +1,3 @@
-import java.util.ArrayList;
-import java.util.List;
-import java.util.Locale;
 import org.apache.paimon.shade.jackson2.com.fasterxml.jackson.databind.node.TextNode;
 import org.apache.paimon.types.ArrayType;
 import org.apache.paimon.types.DataField;
@@ -9,6 +6,10 @@ import org.apache.paimon.types.DataTypeJsonParser;
 import org.apache.paimon.types.MapType;
 import org.apache.paimon.types.MultisetType;
 import org.apache.paimon.types.RowType;
+
+import java.util.ArrayList;
+import java.util.List;
+import java.util.Locale;
 
 /** Parses Paimon's type names. Paimon's own parser takes nested types only as JSON. */
 final class Types {
@@ -35,7 +36,8 @@ final class Types {
         return switch (text.substring(0, open).toUpperCase(Locale.ROOT)) {
             case "ARRAY" -> new ArrayType(nullable, parse(inner));
             case "MULTISET" -> new MultisetType(nullable, parse(inner));
-            case "MAP" -> new MapType(nullable, parse(split(inner).get(0)), parse(split(inner).get(1)));
+            case "MAP" ->
+                    new MapType(nullable, parse(split(inner).get(0)), parse(split(inner).get(1)));
             case "ROW" -> new RowType(nullable, fields(inner));
             default -> throw new IllegalArgumentException("unknown type " + text);
         };

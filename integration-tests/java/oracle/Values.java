@@ -1,13 +1,3 @@
-import java.math.BigDecimal;
-import java.time.LocalDate;
-import java.time.LocalDateTime;
-import java.time.LocalTime;
-import java.util.ArrayList;
-import java.util.Arrays;
-import java.util.HexFormat;
-import java.util.LinkedHashMap;
-import java.util.List;
-import java.util.Map;
 import org.apache.paimon.data.BinaryString;
 import org.apache.paimon.data.Decimal;
 import org.apache.paimon.data.GenericArray;
@@ -26,6 +16,17 @@ import org.apache.paimon.types.MapType;
 import org.apache.paimon.types.MultisetType;
 import org.apache.paimon.types.RowType;
 import org.apache.paimon.utils.InternalRowUtils;
+
+import java.math.BigDecimal;
+import java.time.LocalDate;
+import java.time.LocalDateTime;
+import java.time.LocalTime;
+import java.util.ArrayList;
+import java.util.Arrays;
+import java.util.HexFormat;
+import java.util.LinkedHashMap;
+import java.util.List;
+import java.util.Map;
 
 /**
  * Converts between JSON and Paimon's values. What JSON lacks comes in as text, and goes out as
@@ -105,7 +106,9 @@ final class Values {
         Map<String, Object> fields = new LinkedHashMap<>();
         for (int i = 0; i < type.getFieldCount(); i++) {
             DataType field = type.getTypeAt(i);
-            fields.put(type.getFieldNames().get(i), toJson(InternalRowUtils.get(row, i, field), field));
+            fields.put(
+                    type.getFieldNames().get(i),
+                    toJson(InternalRowUtils.get(row, i, field), field));
         }
         return fields;
     }
