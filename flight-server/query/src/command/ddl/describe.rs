@@ -1,0 +1,152 @@
+//! A table or database, as rows of text or as the statement that would create it.
+
+use std::collections::BTreeMap;
+
+use itertools::Itertools;
+use paimon_storage::Table;
+use paimon_storage::catalog::{Database, Identifier};
+use paimon_storage::names::did_you_mean;
+use paimon_storage::spec::{DataField, TableSchema, TypeKind, find_field};
+
+use super::show::{Row, row};
+use crate::sql::ddl::{quote_name, quote_string, type_definition, type_name};
+use crate::{Result, Session};
+
+/// What DESCRIBE names.
+pub(super) enum Target {
+    Table(Table),
+    /// A system table or one of `information_schema`, which have nothing but columns.
+    Columns(Vec<DataField>),
+}
+
+impl Target {
+    pub fn fields(&self) -> &[DataField] {
+        match self {
+            Self::Table(table) => &table.schema().fields,
+            Self::Columns(fields) => fields,
+        }
+    }
+}
+
+pub(super) async fn target(session: &Session, name: &[String]) -> Result<Target> {
+    super::load(session, name).await.map(Target::Table)
+}
+
+pub(super) fn table(target: &Target, extended: bool) -> Result<Vec<Row>> {
+    let column = |field: &DataField| {
+        vec![Some(field.name.clone()), Some(type_name(&field.data_type)), field.description.clone()]
+    };
+    let mut rows: Vec<Row> = target.fields().iter().map(column).collect();
+    let Target::Table(table) = target else { return Ok(rows) };
+    let schema = table.schema();
+    if !schema.partition_keys.is_empty() {
+        rows.extend([row(["# Partition Information", "", ""]), row(["# col_name", "data_type", "comment"])]);
+        rows.extend(schema.partition_columns()?.into_iter().map(|position| column(&schema.fields[position])));
+    }
+    if extended {
+        let properties = all_properties(table).iter().map(|(key, value)| format!("{key}={value}")).join(",");
+        let properties = format!("[{properties}]");
+        let details = [
+            ("Name", Some(table.name())),
+            ("Type", Some("MANAGED")),
+            ("Comment", schema.comment.as_deref()),
+            ("Location", Some(table.location())),
+            ("Provider", Some("paimon")),
+            ("Owner", schema.options.get("owner")),
+            ("Table Properties", Some(&properties)),
+        ];
+        rows.extend([row(["", "", ""]), row(["# Detailed Table Information", "", ""])]);
+        rows.extend(details.into_iter().filter_map(|(name, value)| Some(row([name, value?, ""]))));
+    }
+    Ok(rows)
+}
+
+pub(super) fn column(fields: &[DataField], name: &str) -> Result<Vec<Row>> {
+    let field = &fields[find_field(fields, name)?];
+    Ok(vec![
+        row(["col_name", &field.name]),
+        row(["data_type", &type_name(&field.data_type)]),
+        row(["comment", field.description.as_deref().unwrap_or("NULL")]),
+    ])
+}
+
+pub(super) fn database(catalog: &str, mut database: Database, extended: bool) -> Vec<Row> {
+    let mut rows = vec![row(["Catalog Name", catalog]), row(["Namespace Name", &database.name])];
+    rows.extend(database.properties.remove("comment").map(|comment| row(["Comment", &comment])));
+    rows.push(row(["Location", &database.location]));
+    if extended {
+        let pairs = database.properties.iter().map(|(key, value)| format!("({key},{value})")).join(", ");
+        rows.push(row(["Properties", &if pairs.is_empty() { pairs } else { format!("({pairs})") }]));
+    }
+    rows
+}
+
+pub(super) fn properties(table: &Table, key: Option<&str>) -> Vec<Row> {
+    let properties = all_properties(table);
+    let Some(key) = key else { return properties.iter().map(|(key, value)| row([key, value])).collect() };
+    // Spark answers with a row, not an error.
+    let absent = || {
+        let hint = did_you_mean(key, properties.keys().copied());
+        format!("Table {} does not have property: {key}{}{hint}", table.name(), if hint.is_empty() { "" } else { "." })
+    };
+    vec![row([key, &properties.get(key).cloned().unwrap_or_else(absent)])]
+}
+
+fn all_properties(table: &Table) -> BTreeMap<&str, String> {
+    let mut properties = declared_properties(table.schema());
+    properties.insert("path", table.location().to_owned());
+    properties
+}
+
+fn declared_properties(schema: &TableSchema) -> BTreeMap<&str, String> {
+    let options = schema.options.0.iter().filter(|(key, _)| *key != "path");
+    let primary_key = schema.has_primary_key().then(|| ("primary-key", schema.primary_keys.join(",")));
+    options.map(|(key, value)| (key.as_str(), value.clone())).chain(primary_key).collect()
+}
+
+pub(super) fn create_statement(catalog: &str, name: &Identifier, schema: &TableSchema) -> String {
+    let names = |names: &[String]| names.iter().map(|name| quote_name(name)).join(", ");
+    let mut elements: Vec<String> = schema.fields.iter().map(column_definition).collect();
+    let mut properties = declared_properties(schema);
+    // The property is the form that Spark takes, but it cannot hold every name.
+    if schema.primary_keys.iter().any(|key| key.contains(',') || key.trim() != key) {
+        properties.remove("primary-key");
+        elements.push(format!("PRIMARY KEY ({})", names(&schema.primary_keys)));
+    }
+    let name = [catalog, &name.database, &name.table].map(quote_name).join(".");
+    let mut lines = vec![format!("CREATE TABLE {name} (\n  {})", elements.join(",\n  ")), "USING paimon".to_owned()];
+    if !schema.partition_keys.is_empty() {
+        lines.push(format!("PARTITIONED BY ({})", names(&schema.partition_keys)));
+    }
+    lines.extend(schema.comment.as_deref().map(|comment| format!("COMMENT {}", quote_string(comment))));
+    if !properties.is_empty() {
+        let mut pairs =
+            properties.iter().map(|(key, value)| format!("{} = {}", quote_string(key), quote_string(value)));
+        lines.push(format!("TBLPROPERTIES (\n  {})", pairs.join(",\n  ")));
+    }
+    lines.join("\n") + "\n"
+}
+
+fn column_definition(field: &DataField) -> String {
+    let mut parts = vec![quote_name(&field.name), type_definition(&field.data_type)];
+    parts.extend(default_literal(field).map(|literal| format!("DEFAULT {literal}")));
+    parts.extend(field.description.as_deref().map(|comment| format!("COMMENT {}", quote_string(comment))));
+    parts.join(" ")
+}
+
+/// The column's default as SQL.
+pub(super) fn default_literal(field: &DataField) -> Option<String> {
+    let text = field.default_text()?;
+    let quoted = quote_string(text);
+    let number = text.parse::<f64>().is_ok_and(f64::is_finite);
+    Some(match field.data_type.kind {
+        TypeKind::Char(_) | TypeKind::VarChar(_) => quoted,
+        TypeKind::Boolean if text.parse::<bool>().is_ok() => text.to_owned(),
+        TypeKind::Date => format!("DATE {quoted}"),
+        TypeKind::Timestamp(_) => format!("TIMESTAMP_NTZ {quoted}"),
+        TypeKind::TimestampLtz(_) => format!("TIMESTAMP {}", quote_string(&format!("{text}Z"))),
+        TypeKind::Binary(_) | TypeKind::VarBinary(_) => format!("X'{:02X}'", text.bytes().format("")),
+        _ if number => text.to_owned(),
+        _ => quoted,
+    })
+}

@@ -1,0 +1,191 @@
+//! The standard's description of a catalog, which BI tools query. Only schema files are read.
+
+use std::sync::Arc;
+
+use arrow::array::{ArrayRef, Int32Array, RecordBatch, StringArray};
+use paimon_storage::ErrorKind as StorageErrorKind;
+use paimon_storage::catalog::{Catalog, Identifier};
+use paimon_storage::spec::{DataField, TableSchema, TypeKind};
+
+use super::describe::default_literal;
+use crate::sql::ddl::type_name;
+use crate::{Result, Session};
+
+/// The table `table` of the catalog's `information_schema`, if there is one.
+pub(crate) async fn information_schema(session: &Session, catalog: &str, table: &str) -> Result<Option<RecordBatch>> {
+    let catalog = session.catalog(catalog)?;
+    let catalog_name = catalog.name();
+    let columns = match table.to_ascii_lowercase().as_str() {
+        "schemata" => {
+            let databases = catalog.list_databases().await?;
+            Columns::of(&databases)
+                .fixed("catalog_name", Some(catalog_name))
+                .text("schema_name", |name| Some(name.clone()))
+                .fixed("schema_owner", None)
+                .columns
+        }
+        "tables" => {
+            let tables = all_tables(&*catalog).await?;
+            Columns::of(&tables).table(catalog_name, |name| name).fixed("table_type", Some("BASE TABLE")).columns
+        }
+        "columns" => columns(catalog_name, &all_schemas(&*catalog).await?),
+        "table_constraints" => {
+            let mut tables = all_schemas(&*catalog).await?;
+            tables.retain(|(_, schema)| schema.has_primary_key());
+            Columns::of(&tables)
+                .constraint(catalog_name, |(name, _)| name)
+                .fixed("constraint_type", Some("PRIMARY KEY"))
+                .fixed("is_deferrable", Some("NO"))
+                .fixed("initially_deferred", Some("NO"))
+                .columns
+        }
+        "key_column_usage" => {
+            let tables = all_schemas(&*catalog).await?;
+            let keys: Vec<_> = tables
+                .iter()
+                .flat_map(|(name, schema)| (1..).zip(&schema.primary_keys).map(move |key| (name, key)))
+                .collect();
+            Columns::of(&keys)
+                .constraint(catalog_name, |(name, _)| name)
+                .text("column_name", |(_, (_, column))| Some((*column).clone()))
+                .number("ordinal_position", |(_, (position, _))| Some(*position))
+                .number("position_in_unique_constraint", |_| None)
+                .columns
+        }
+        "referential_constraints" => empty(
+            "constraint_catalog constraint_schema constraint_name unique_constraint_catalog unique_constraint_schema \
+             unique_constraint_name match_option update_rule delete_rule",
+        ),
+        "views" => empty("table_catalog table_schema table_name view_definition"),
+        _ => return Ok(None),
+    };
+    Ok(Some(RecordBatch::try_from_iter_with_nullable(columns.into_iter().map(|(name, array)| (name, array, true)))?))
+}
+
+type Column = (&'static str, ArrayRef);
+
+fn empty(names: &'static str) -> Vec<Column> {
+    names.split_whitespace().fold(Columns::<()>::of(&[]), |columns, name| columns.fixed(name, None)).columns
+}
+
+fn columns(catalog: &str, tables: &[(Identifier, Arc<TableSchema>)]) -> Vec<Column> {
+    struct Entry<'a> {
+        table: &'a Identifier,
+        position: i32,
+        field: &'a DataField,
+    }
+    let entries: Vec<Entry> = tables
+        .iter()
+        .flat_map(|(table, schema)| {
+            (1..).zip(&schema.fields).map(move |(position, field)| Entry { table, position, field })
+        })
+        .collect();
+    Columns::of(&entries)
+        .table(catalog, |entry| entry.table)
+        .text("column_name", |entry| Some(entry.field.name.clone()))
+        .number("ordinal_position", |entry| Some(entry.position))
+        .text("column_default", |entry| default_literal(entry.field))
+        .text("is_nullable", |entry| Some(if entry.field.data_type.nullable { "YES" } else { "NO" }.into()))
+        .text("data_type", |entry| Some(type_name(&entry.field.data_type)))
+        .number("character_maximum_length", |entry| match entry.field.data_type.kind {
+            TypeKind::Char(length) | TypeKind::VarChar(length) if length < TypeKind::MAX_LENGTH => Some(length as i32),
+            _ => None,
+        })
+        .number("numeric_precision", |entry| numeric(entry.field).map(|(precision, _, _)| precision))
+        .number("numeric_precision_radix", |entry| numeric(entry.field).map(|(_, radix, _)| radix))
+        .number("numeric_scale", |entry| numeric(entry.field).and_then(|(_, _, scale)| scale))
+        .number("datetime_precision", |entry| match entry.field.data_type.kind {
+            TypeKind::Date => Some(0),
+            TypeKind::Time(digits) | TypeKind::Timestamp(digits) | TypeKind::TimestampLtz(digits) => {
+                Some(digits.into())
+            }
+            _ => None,
+        })
+        .text("comment", |entry| entry.field.description.clone())
+        .columns
+}
+
+/// Precision, its radix, and scale.
+fn numeric(field: &DataField) -> Option<(i32, i32, Option<i32>)> {
+    Some(match field.data_type.kind {
+        TypeKind::TinyInt => (8, 2, Some(0)),
+        TypeKind::SmallInt => (16, 2, Some(0)),
+        TypeKind::Int => (32, 2, Some(0)),
+        TypeKind::BigInt => (64, 2, Some(0)),
+        TypeKind::Float => (24, 2, None),
+        TypeKind::Double => (53, 2, None),
+        TypeKind::Decimal { precision, scale } => (precision.into(), 10, Some(scale.into())),
+        _ => return None,
+    })
+}
+
+async fn all_tables(catalog: &dyn Catalog) -> Result<Vec<Identifier>> {
+    let mut names = Vec::new();
+    for database in catalog.list_databases().await? {
+        let tables = unless_dropped(catalog.list_tables(&database).await)?;
+        names.extend(tables.into_iter().flatten().map(|table| Identifier::new(&database, table)));
+    }
+    Ok(names)
+}
+
+async fn all_schemas(catalog: &dyn Catalog) -> Result<Vec<(Identifier, Arc<TableSchema>)>> {
+    let mut schemas = Vec::new();
+    for name in all_tables(catalog).await? {
+        match catalog.get_table(&name).await {
+            // One table with a type that we cannot show must not hide all the others.
+            Err(error) if error.kind() == StorageErrorKind::Unsupported => {
+                tracing::warn!(%error, "information_schema leaves out the columns of {name}");
+            }
+            table => schemas.extend(unless_dropped(table)?.map(|table| (name, table.schema().clone()))),
+        }
+    }
+    Ok(schemas)
+}
+
+/// What was listed a moment ago may be gone by now.
+fn unless_dropped<T>(outcome: paimon_storage::Result<T>) -> Result<Option<T>> {
+    match outcome {
+        Err(error) if error.kind() == StorageErrorKind::NotFound => Ok(None),
+        other => Ok(Some(other?)),
+    }
+}
+
+/// Builds columns from one item per row.
+struct Columns<'a, T> {
+    items: &'a [T],
+    columns: Vec<Column>,
+}
+
+impl<'a, T> Columns<'a, T> {
+    fn of(items: &'a [T]) -> Self {
+        Self { items, columns: Vec::new() }
+    }
+
+    fn text(mut self, name: &'static str, value: impl Fn(&T) -> Option<String>) -> Self {
+        self.columns.push((name, Arc::new(self.items.iter().map(value).collect::<StringArray>())));
+        self
+    }
+
+    fn number(mut self, name: &'static str, value: impl Fn(&T) -> Option<i32>) -> Self {
+        self.columns.push((name, Arc::new(self.items.iter().map(value).collect::<Int32Array>())));
+        self
+    }
+
+    fn fixed(self, name: &'static str, value: Option<&str>) -> Self {
+        self.text(name, |_| value.map(str::to_owned))
+    }
+
+    fn table(self, catalog: &str, name: impl Fn(&T) -> &Identifier) -> Self {
+        self.fixed("table_catalog", Some(catalog))
+            .text("table_schema", |item| Some(name(item).database.clone()))
+            .text("table_name", |item| Some(name(item).table.clone()))
+    }
+
+    /// A table's primary key, and the table.
+    fn constraint(self, catalog: &str, name: impl Fn(&T) -> &Identifier) -> Self {
+        self.fixed("constraint_catalog", Some(catalog))
+            .text("constraint_schema", |item| Some(name(item).database.clone()))
+            .text("constraint_name", |item| Some(format!("{}_pk", name(item).table)))
+            .table(catalog, name)
+    }
+}

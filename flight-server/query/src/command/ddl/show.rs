@@ -1,0 +1,115 @@
+//! SHOW and DESCRIBE, with Spark's result columns.
+
+use std::sync::Arc;
+
+use arrow::array::{ArrayRef, BooleanArray, RecordBatch, StringArray};
+use arrow::datatypes::{DataType, Field, Schema, SchemaRef};
+
+use super::{describe, load, partitions};
+use crate::sql::ddl::Show;
+use crate::{Result, Session};
+
+/// A row of text. The one column that is not text, `isTemporary`, is always false and is left out.
+pub(super) type Row = Vec<Option<String>>;
+
+pub(super) fn row<const N: usize>(cells: [&str; N]) -> Row {
+    cells.into_iter().map(|cell| Some(cell.to_owned())).collect()
+}
+
+pub(super) fn schema(show: &Show) -> SchemaRef {
+    let names: &[&str] = match show {
+        Show::Catalogs { .. } => &["catalog"],
+        Show::CurrentDatabase => &["catalog", "namespace"],
+        Show::Databases { .. } => &["namespace"],
+        Show::Tables { .. } => &["namespace", "tableName", "isTemporary"],
+        Show::Views { .. } => &["namespace", "viewName", "isTemporary"],
+        Show::Columns { .. } => &["column"],
+        Show::Partitions { .. } => &["partition"],
+        Show::Properties { .. } => &["key", "value"],
+        Show::CreateTable { .. } => &["createtab_stmt"],
+        Show::DescribeDatabase { .. } | Show::DescribeColumn { .. } => &["info_name", "info_value"],
+        Show::DescribeTable { .. } => &["col_name", "data_type", "comment"],
+    };
+    let field = |&name: &&str| {
+        Field::new(name, if name == "isTemporary" { DataType::Boolean } else { DataType::Utf8 }, name == "comment")
+    };
+    Arc::new(Schema::new(names.iter().map(field).collect::<Vec<_>>()))
+}
+
+pub(super) async fn execute(session: &Session, show: &Show) -> Result<RecordBatch> {
+    let rows = rows(session, show).await?;
+    let schema = schema(show);
+    let columns = schema.fields().iter().enumerate().map(|(column, field)| -> ArrayRef {
+        match field.data_type() {
+            DataType::Boolean => Arc::new(BooleanArray::from(vec![false; rows.len()])),
+            _ => Arc::new(rows.iter().map(|row| row[column].as_deref()).collect::<StringArray>()),
+        }
+    });
+    Ok(RecordBatch::try_new(schema.clone(), columns.collect())?)
+}
+
+async fn rows(session: &Session, show: &Show) -> Result<Vec<Row>> {
+    Ok(match show {
+        Show::Catalogs { pattern } => matching(session.list_catalogs(), pattern).map(|name| row([&name])).collect(),
+        Show::CurrentDatabase => vec![row([&session.current_catalog(), &session.current_database()])],
+        Show::Databases { catalog, pattern } => {
+            let catalog = session.catalog(&catalog.clone().unwrap_or_else(|| session.current_catalog()))?;
+            matching(catalog.list_databases().await?, pattern).map(|name| row([&name])).collect()
+        }
+        Show::Tables { database, pattern } => {
+            let (catalog, database) = session.resolve_database(database)?;
+            let database = catalog.get_database(&database).await?.name;
+            matching(catalog.list_tables(&database).await?, pattern).map(|name| row([&database, &name])).collect()
+        }
+        // A filesystem catalog holds no views.
+        Show::Views { database } => {
+            let (catalog, database) = session.resolve_database(database)?;
+            catalog.get_database(&database).await.map(|_| Vec::new())?
+        }
+        Show::Columns { table } => {
+            describe::target(session, table).await?.fields().iter().map(|field| row([&field.name])).collect()
+        }
+        Show::Partitions { table, partition } => {
+            let names = partitions::show(session, &load(session, table).await?, partition).await?;
+            names.iter().map(|name| row([name])).collect()
+        }
+        Show::Properties { table, key } => {
+            let table = load(session, table).await?;
+            describe::properties(&table, key.as_deref())
+        }
+        Show::CreateTable { table } => {
+            let (catalog, name) = session.resolve_table(table)?;
+            let name = catalog.resolve_table(&name).await?;
+            vec![row([&describe::create_statement(catalog.name(), &name, catalog.get_table(&name).await?.schema())])]
+        }
+        Show::DescribeDatabase { name, extended } => {
+            let (catalog, database) = session.resolve_database(name)?;
+            describe::database(catalog.name(), catalog.get_database(&database).await?, *extended)
+        }
+        Show::DescribeTable { table, extended } => {
+            describe::table(&describe::target(session, table).await?, *extended)?
+        }
+        Show::DescribeColumn { table, column } => {
+            describe::column(describe::target(session, table).await?.fields(), column)?
+        }
+    })
+}
+
+/// Spark's patterns ignore case, have `*` for any text, and list choices with `|`.
+fn matching(names: Vec<String>, pattern: &Option<String>) -> impl Iterator<Item = String> {
+    // The pattern is a regular expression there, so `.*` is in use too.
+    let pattern = pattern.as_deref().unwrap_or("*").trim().to_lowercase().replace(".*", "*");
+    names.into_iter().filter(move |name| {
+        let name = name.to_lowercase();
+        pattern.split('|').any(|choice| matches(&name, choice))
+    })
+}
+
+fn matches(name: &str, pattern: &str) -> bool {
+    let Some((start, rest)) = pattern.split_once('*') else { return name == pattern };
+    let (middle, end) = rest.rsplit_once('*').unwrap_or(("", rest));
+    let between = name.strip_prefix(start).and_then(|name| name.strip_suffix(end));
+    between
+        .and_then(|between| middle.split('*').try_fold(between, |rest, piece| Some(rest.split_once(piece)?.1)))
+        .is_some()
+}
