@@ -59,7 +59,8 @@ impl TableView {
         let total_files = manifests.iter().map(|meta| meta.added_files - meta.deleted_files).sum::<i64>().max(0) as u64;
         manifests.retain(|manifest| pruner.keeps_manifest(manifest));
         let mut entries = table.live_files(&manifests, |partition| Ok(pruner.keeps_partition(partition))).await?;
-        entries.retain(|entry| pruner.keeps_bucket(entry));
+        // Postponed files, in bucket -2, stay invisible until a compaction gives them real buckets.
+        entries.retain(|entry| entry.bucket >= 0 && pruner.keeps_bucket(entry));
 
         let mut schemas = HashMap::new();
         for id in entries.iter().map(|entry| entry.file.schema_id).unique().collect_vec() {
