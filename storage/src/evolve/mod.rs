@@ -18,7 +18,6 @@ use arrow::array::{ArrayRef, AsArray, new_null_array};
 
 pub use conform::conform;
 pub use rules::can_convert;
-pub(crate) use temporal::out_of_range;
 
 use crate::spec::{DataType, TypeKind};
 use crate::{Error, Result};
