@@ -61,7 +61,7 @@ impl TableSchema {
                     if !if_exists && next.options.get(key).is_none() {
                         let hint = did_you_mean(key, next.options.0.keys().map(String::as_str));
                         // Spark ignores an absent key, which is harmless unless it is a slip for one that is set.
-                        if !hint.is_empty() && !super::known_options().iter().any(|known| known == key) {
+                        if !hint.is_empty() && !super::known_options().any(|known| known == key) {
                             return Err(Error::invalid(format!("the table has no property '{key}'.{hint}")));
                         }
                     }
