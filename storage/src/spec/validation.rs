@@ -214,5 +214,11 @@ fn retention(schema: &TableSchema) -> Result<()> {
 }
 
 fn formats(schema: &TableSchema) -> Result<()> {
-    FileFormat::named(schema.options.get("file.format").unwrap_or("parquet")).map(drop)
+    let options = &schema.options;
+    let levels = options.per_level("file.format.per.level")?;
+    for name in levels.iter().map(|&(_, name)| name).chain([options.get("file.format").unwrap_or("parquet")]) {
+        let format = FileFormat::named(name)?;
+        schema.fields.iter().try_for_each(|field| format.check_field(field)).map_err(Error::invalid)?;
+    }
+    Ok(())
 }
