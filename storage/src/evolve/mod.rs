@@ -17,6 +17,7 @@ pub mod text;
 use arrow::array::{ArrayRef, AsArray, new_null_array};
 
 pub use conform::conform;
+pub(crate) use parse::decimal as parse_decimal;
 pub use rules::can_convert;
 
 use crate::spec::{DataType, TypeKind};

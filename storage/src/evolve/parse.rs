@@ -83,7 +83,7 @@ fn floating<T: std::str::FromStr>(text: &str) -> Option<T> {
 }
 
 /// The unscaled value, rounded half up. The outer `None` means no number, the inner one a number that does not fit.
-pub(super) fn decimal(text: &str, precision: u8, scale: u8) -> Option<Option<i128>> {
+pub(crate) fn decimal(text: &str, precision: u8, scale: u8) -> Option<Option<i128>> {
     let (mantissa, exponent) = text.split_once(['e', 'E']).unwrap_or((text, "0"));
     let unsigned = mantissa.strip_prefix(['-', '+']).unwrap_or(mantissa);
     let (whole, fraction) = unsigned.split_once('.').unwrap_or((unsigned, ""));

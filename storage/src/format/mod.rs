@@ -4,6 +4,8 @@ mod avro;
 mod nested;
 mod orc;
 mod parquet;
+#[cfg(test)]
+mod tests;
 
 use std::ops::Range;
 use std::sync::Arc;

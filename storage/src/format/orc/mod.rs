@@ -1,18 +1,14 @@
-//! ORC data files.
+//! ORC data files, after the ORC v1 specification.
+//!
+//! Only the protobuf messages come from `orc-rust`. Its writer lacks decimals, nested types and statistics, and its
+//! decoders cannot seek, panic on a damaged chunk and allocate whatever a damaged length asks for.
 
-use crate::format::{FileReader, FileWriter};
-use crate::io::{InputFile, OutputFile};
-use crate::spec::{DataField, Options};
-use crate::{Error, Result};
+mod codec;
+mod read;
+mod time;
+mod write;
 
-pub(super) fn open(_file: &InputFile, _options: &Options) -> Result<Box<dyn FileReader>> {
-    Err(Error::unsupported("reading ORC is not supported"))
-}
-pub fn create(
-    _file: OutputFile,
-    _fields: &[DataField],
-    _compression: &str,
-    _options: &Options,
-) -> Result<Box<dyn FileWriter>> {
-    Err(Error::unsupported("writing ORC is not supported"))
-}
+pub(super) use read::open;
+pub(super) use write::create;
+
+const MAGIC: &str = "ORC";
