@@ -31,10 +31,10 @@ class JavaError(Exception):
 class Jvm:
     """One long-lived JVM with one Paimon release."""
 
-    def __init__(self, version: str, scratch: Path) -> None:
+    def __init__(self, version: str, scratch: Path, zone: str = "UTC") -> None:
         self.version = version
         classpath = java.classpath(SOURCES, java.paimon_jars(version))
-        settings = ["-Xmx1g", "-Duser.timezone=UTC", f"-Djava.io.tmpdir={scratch}"]
+        settings = ["-Xmx1g", f"-Duser.timezone={zone}", f"-Djava.io.tmpdir={scratch}"]
         self._process = subprocess.Popen(
             ["java", *java.QUICK_START, *settings, "-cp", classpath, "Oracle"],
             stdin=subprocess.PIPE,
