@@ -137,7 +137,6 @@ def test_formats_mix_in_one_table(java, db):
 def test_what_a_format_cannot_hold_is_refused(db):
     with refused("Avro", "a b"):
         db.run("CREATE TABLE t (`a b` INT) TBLPROPERTIES ('file.format' = 'avro')")
+    gzip = "'file.format' = 'orc', 'file.compression' = 'gzip'"
     with refused("gzip"):
-        db.run(
-            "CREATE TABLE t (a INT) TBLPROPERTIES ('file.format' = 'orc', 'file.compression' = 'gzip')"
-        )
+        db.run(f"CREATE TABLE t (a INT) TBLPROPERTIES ({gzip})")

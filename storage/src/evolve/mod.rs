@@ -19,6 +19,7 @@ use arrow::array::{ArrayRef, AsArray, new_null_array};
 pub use conform::conform;
 pub(crate) use parse::decimal as parse_decimal;
 pub use rules::can_convert;
+pub(crate) use temporal::out_of_range;
 
 use crate::spec::{DataType, TypeKind};
 use crate::{Error, Result};

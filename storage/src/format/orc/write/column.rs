@@ -99,10 +99,11 @@ impl ColumnWriter {
         let longs = longs.as_primitive::<Int64Type>();
         stats.integers = compute::min(longs).map(i128::from).zip(compute::max(longs).map(i128::from));
         let data = self.stream(StreamKind::Data);
-        Ok(match values.data_type() {
+        match values.data_type() {
             ArrowType::Int8 => data.put_bytes(&longs.values().iter().map(|&value| value as u8).collect::<Vec<_>>())?,
             _ => data.put_integers(longs.values(), true)?,
-        })
+        }
+        Ok(())
     }
 
     fn write_floats(&mut self, values: &ArrayRef, stats: &mut Statistics) -> Result<()> {
