@@ -18,11 +18,11 @@ fn block_on<T>(future: impl Future<Output = T>) -> T {
     tokio::runtime::Builder::new_current_thread().build().unwrap().block_on(future)
 }
 
-/// An open file of these bytes.
-pub(super) fn input(bytes: &[u8]) -> InputFile {
+/// A file of these bytes, and what keeps it from being deleted.
+pub(super) fn input(bytes: &[u8]) -> (InputFile, impl Sized + use<>) {
     let mut file = tempfile::NamedTempFile::new().unwrap();
     file.write_all(bytes).unwrap();
-    block_on(FileIo.open(file.path().to_str().unwrap())).unwrap()
+    (block_on(FileIo.open(file.path().to_str().unwrap())).unwrap(), file)
 }
 
 fn fields(format: FileFormat) -> Vec<DataField> {
@@ -139,8 +139,8 @@ fn scan(
     (first, length, step): (usize, usize, usize),
     mut visit: impl FnMut(usize, usize, ArrayRef),
 ) -> Result<usize> {
-    let (file, fields, storage) =
-        (input(bytes), fields(format), Storage::new(&StorageConfig { cache_bytes: 1 << 20 })?);
+    let (file, _guard) = input(bytes);
+    let (fields, storage) = (fields(format), Storage::new(&StorageConfig { cache_bytes: 1 << 20 })?);
     let reader = format.open(&file, &options())?;
     for (index, part) in reader.parts().into_iter().enumerate() {
         let mut columns = reader.open_part(&storage, &file, index, &fields)?;
@@ -180,7 +180,8 @@ fn any_rows_read_back_as_written() {
 #[test]
 fn orc_zones_bound_their_rows() {
     let (batch, bytes) = sample(FileFormat::Orc, "zstd", 7000);
-    let reader = FileFormat::Orc.open(&input(&bytes), &options()).unwrap();
+    let (file, _guard) = input(&bytes);
+    let reader = FileFormat::Orc.open(&file, &options()).unwrap();
     assert!(reader.parts().len() > 1);
     let mut bounded = 0;
     for (field, array) in fields(FileFormat::Orc).iter().zip(batch.columns()) {
@@ -226,6 +227,7 @@ fn damage_never_panics_or_shortens_a_read() {
     for (format, codecs) in CODECS {
         for (codec, rounds) in codecs.iter().zip([600, 30, 30, 30, 30, 30]) {
             let (_, bytes) = sample(format, codec, 40);
+            assert_eq!(scan(format, &bytes, (0, 40, 40), |_, _, _| {}).unwrap(), 40);
             let mut refused = 0;
             for _ in 0..rounds {
                 let mut damaged = bytes.clone();

@@ -211,7 +211,8 @@ mod tests {
 
     fn decode(version_2: bool, bytes: &[u8], count: usize) -> Vec<i64> {
         let codec = Codec { kind: CompressionKind::None, chunk_bytes: 0 };
-        let stream = Stream::new(crate::format::tests::input(bytes), codec, 0..bytes.len() as u64);
+        let (file, _guard) = crate::format::tests::input(bytes);
+        let stream = Stream::new(file, codec, 0..bytes.len() as u64);
         Runs::integers(stream, version_2, false).take(count).unwrap().to_vec()
     }
 
