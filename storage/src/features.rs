@@ -71,7 +71,6 @@ const UNWRITABLE: Rules = &[
 ];
 
 const UNWRITABLE_WITH_PRIMARY_KEY: Rules = &[
-    ("sequence.field", When::Set),
     ("changelog-producer", When::Not(&["none"])),
     ("force-lookup", When::True),
     ("ignore-delete", When::True),

@@ -3,6 +3,7 @@
 mod avro;
 mod cache;
 pub mod catalog;
+mod commit;
 mod error;
 pub mod evolve;
 pub mod features;
@@ -15,6 +16,7 @@ pub mod spec;
 mod storage;
 pub mod table;
 mod varint;
+pub mod write;
 
 pub use error::{Error, ErrorKind, Result};
 pub use storage::{Storage, StorageConfig};

@@ -1,7 +1,7 @@
 //! Data file formats, behind one reader and one writer interface. All of it is synchronous.
 
 mod avro;
-mod nested;
+pub(crate) mod nested;
 mod orc;
 mod parquet;
 #[cfg(test)]
@@ -122,6 +122,11 @@ pub trait FileWriter: Send {
 
     /// About how large the file would be if closed now.
     fn size(&self) -> u64;
+
+    /// About how much memory holds rows that are not yet in the file.
+    fn memory_size(&self) -> usize {
+        self.size() as usize
+    }
 
     /// Writes the footer. The caller finishes the file.
     fn close(self: Box<Self>) -> Result<OutputFile>;

@@ -10,7 +10,7 @@ use crate::spec::{DataType, TypeKind};
 use crate::{Error, Result};
 
 /// The types that each item of a collection has: the element, or the key and the value.
-pub(super) fn item_types(kind: &TypeKind) -> Vec<DataType> {
+pub(crate) fn item_types(kind: &TypeKind) -> Vec<DataType> {
     match kind {
         TypeKind::Array(element) => vec![(**element).clone()],
         TypeKind::Multiset(element) => vec![(**element).clone(), DataType::required(TypeKind::Int)],
@@ -20,7 +20,7 @@ pub(super) fn item_types(kind: &TypeKind) -> Vec<DataType> {
 }
 
 /// A list or a map, from one array for each of its [`item_types`].
-pub(super) fn collection(
+pub(crate) fn collection(
     target: &ArrowType,
     offsets: OffsetBuffer<i32>,
     items: Vec<ArrayRef>,
@@ -41,7 +41,7 @@ pub(super) fn collection(
     }
 }
 
-pub(super) fn row(
+pub(crate) fn row(
     target: &ArrowType,
     rows: usize,
     columns: Vec<ArrayRef>,

@@ -74,8 +74,24 @@ impl FileIo {
     ///
     /// After an error the file may exist all the same.
     pub async fn publish(&self, path: &str, content: Bytes) -> Result<bool> {
+        self.publish_when(path, content, async { Ok(()) }).await
+    }
+
+    /// Like [`Self::publish`], once `ready` succeeds. The content is synced meanwhile, which saves a wait for the disk.
+    pub async fn publish_when(
+        &self,
+        path: &str,
+        content: Bytes,
+        ready: impl Future<Output = Result<()>>,
+    ) -> Result<bool> {
+        let written = blocking("create", path, move |path| write_temporary(path, &content, true));
+        let (temporary, ready) = futures::join!(written, ready);
+        let temporary = temporary?;
+        if let Err(error) = ready {
+            let _ = fs::remove_file(&temporary);
+            return Err(error);
+        }
         blocking("create", path, move |path| {
-            let temporary = write_temporary(path, &content, true)?;
             // Unlike a rename, a link refuses an existing target.
             let linked = fs::hard_link(&temporary, path);
             let _ = fs::remove_file(&temporary);
@@ -145,6 +161,13 @@ impl FileIo {
     /// Deletes a file, if it exists.
     pub async fn delete(&self, path: &str) -> Result<()> {
         if_present(fs::remove_file(path), "delete", path).map(drop)
+    }
+
+    /// Deletes a file that nothing refers to, from a destructor. One that stays is harmless.
+    pub fn discard(&self, path: &str) {
+        if let Err(error) = if_present(fs::remove_file(path), "delete", path) {
+            tracing::warn!(%error, "an unused file stays behind");
+        }
     }
 
     /// Deletes a folder and all that it holds, if it exists.

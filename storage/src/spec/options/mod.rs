@@ -36,6 +36,11 @@ impl Options {
         self.parsed(key, parse_size)
     }
 
+    /// A duration such as `7 d`.
+    pub fn duration(&self, key: &str) -> Result<Option<std::time::Duration>> {
+        self.parsed(key, parse_duration)
+    }
+
     /// A setting for each level, such as `0:avro,5:parquet`.
     pub fn per_level(&self, key: &str) -> Result<Vec<(i32, &str)>> {
         Ok(self.parsed(key, value::parse_per_level)?.unwrap_or_default())

@@ -1,0 +1,216 @@
+//! Checking a change against the latest snapshot, and working out what the next one differs by.
+//!
+//! The latest snapshot holds the effect of all those since the writer began, also of any that have expired. So a
+//! write that read nothing is checked against its live files and indexes, and only one that read needs the history.
+
+use std::collections::{HashMap, HashSet};
+
+use super::replaced::Test;
+use super::{Change, LiveBuckets};
+use crate::spec::{
+    BinaryRow, BucketMode, CommitKind, FileKind, IndexManifestEntry, ManifestEntry, Snapshot, TableSchema,
+};
+use crate::write::hash_index::{HashIndex, INDEX_TYPE};
+use crate::write::{Layout, Staged};
+use crate::{Error, Result, Table, features};
+
+/// Options that decide where a row goes or what it means. They can change while a table is empty or being rescaled.
+const LAYOUT_OPTIONS: [&str; 7] = [
+    "bucket",
+    "bucket-key",
+    "merge-engine",
+    "sequence.field",
+    "sequence.field.sort-order",
+    "partition.default-name",
+    "partition.legacy-name",
+];
+
+pub(super) enum Verdict {
+    Fits(Plan),
+    /// Another writer used the same sequence numbers, or put a key in another bucket.
+    Rewrite,
+}
+
+pub(super) struct Plan {
+    pub kind: CommitKind,
+    pub schema_id: i64,
+    pub entries: Vec<ManifestEntry>,
+    /// The index files that stay, unless all do.
+    pub kept_indexes: Option<Vec<IndexManifestEntry>>,
+    /// The partition, bucket and content of each new `HASH` index file.
+    pub new_indexes: Vec<(BinaryRow, i32, Vec<i32>)>,
+}
+
+pub(super) async fn plan(change: &Change, latest: Option<&Snapshot>) -> Result<Verdict> {
+    let staged = &change.staged;
+    let table = &staged.layout().table;
+    let schema_id = current_schema_id(table).await?;
+    if let Some(read) = &change.read {
+        check_unchanged(table, read.as_deref(), latest).await?;
+    }
+    let mut plan = Plan {
+        kind: CommitKind::Append,
+        schema_id,
+        entries: staged.entries.clone(),
+        kept_indexes: None,
+        new_indexes: Vec::new(),
+    };
+    let mut indexes = HashMap::new();
+    let replaced = change.replaced.test(table.schema(), &staged.entries)?;
+    if let Some(replaced) = &replaced {
+        plan.kind = CommitKind::Overwrite;
+        if let Some(latest) = latest {
+            let removed = table.live_files(&table.data_manifests(latest).await?, replaced).await?;
+            let removed = removed.iter().map(|entry| ManifestEntry { kind: FileKind::Delete, ..(**entry).clone() });
+            plan.entries.splice(..0, removed);
+        }
+    } else {
+        let written: HashSet<&BinaryRow> = staged.entries.iter().map(|entry| &entry.partition).collect();
+        let live = LiveBuckets::load(table, latest, |row| written.contains(row)).await?;
+        check_bucket_count(staged.layout(), &live)?;
+        if !staged.assigners.is_empty() {
+            indexes = HashIndex::load(table, latest, |row| written.contains(row)).await?;
+        }
+        if !staged.layout().is_keyed() {
+            continue_numbering(&mut plan.entries, &live);
+        } else if is_overtaken(staged, &live)?
+            || indexes.iter().any(|(row, index)| staged.assigners.get(row).is_some_and(|ours| !ours.agrees_with(index)))
+        {
+            return Ok(Verdict::Rewrite);
+        }
+    }
+    for (partition, assigner) in &staged.assigners {
+        let grown = assigner.grown_buckets(&indexes.remove(partition).unwrap_or_default());
+        plan.new_indexes.extend(grown.into_iter().map(|(bucket, hashes)| (partition.clone(), bucket, hashes)));
+    }
+    plan.kept_indexes = kept_indexes(table, latest, &plan, replaced.as_ref()).await?;
+    Ok(Verdict::Fits(plan))
+}
+
+/// Fails unless the folder still holds the table that the writer opened, not a later one of the same name.
+pub(super) async fn check_same_table(table: &Table) -> Result<()> {
+    let ours = table.schema();
+    let stored = table.io().try_read(&table.schema_path(ours.id)).await?;
+    match stored.map(|json| TableSchema::from_json(&json)).transpose()? {
+        Some(stored) if stored.time_millis == ours.time_millis && stored.fields == ours.fields => Ok(()),
+        Some(_) => Err(Error::conflict(format!("table {} was replaced during the write", table.name()))),
+        None => Err(Error::not_found(format!("table {} was dropped or renamed during the write", table.name()))),
+    }
+}
+
+/// Files carry the id of their own schema, so most changes of schema during a write are harmless.
+async fn current_schema_id(table: &Table) -> Result<i64> {
+    check_same_table(table).await?;
+    let ours = table.schema();
+    let mut id = ours.id;
+    while table.io().exists(&table.schema_path(id + 1)).await? {
+        id += 1;
+    }
+    if id == ours.id {
+        return Ok(id);
+    }
+    let current = table.schema_by_id(id).await?;
+    features::check_write(&current)?;
+    let key_ids = |schema: &TableSchema| -> Result<[Vec<i32>; 2]> {
+        let ids = |columns: Vec<usize>| columns.into_iter().map(|column| schema.fields[column].id).collect();
+        Ok([ids(schema.key_columns()?), ids(schema.partition_columns()?)])
+    };
+    let required: HashSet<i32> = ours.fields.iter().filter(|field| !field.data_type.nullable).map(|f| f.id).collect();
+    let altered = key_ids(ours)? != key_ids(&current)?
+        || LAYOUT_OPTIONS.iter().any(|key| ours.options.get(key) != current.options.get(key))
+        || current.fields.iter().any(|field| !field.data_type.nullable && !required.contains(&field.id));
+    if altered {
+        let name = table.name();
+        return Err(Error::conflict(format!(
+            "the keys, buckets or constraints of table {name} changed during the write"
+        )));
+    }
+    Ok(id)
+}
+
+/// Fails unless the rows of `latest` are those of `read`. A snapshot that is gone might have changed them.
+async fn check_unchanged(table: &Table, read: Option<&Snapshot>, latest: Option<&Snapshot>) -> Result<()> {
+    let changed = || Err(Error::conflict(format!("table {} changed after the statement read it", table.name())));
+    let (read, latest) = match (read, latest) {
+        _ if read == latest => return Ok(()),
+        (Some(read), Some(latest)) if read.id < latest.id => (read, latest),
+        _ => return changed(),
+    };
+    if table.snapshot(read.id).await?.as_deref() != Some(read) {
+        return changed();
+    }
+    for id in read.id + 1..=latest.id {
+        // Spark commits deletion vectors as compactions.
+        let keeps_rows = table.snapshot(id).await?.is_some_and(|snapshot| {
+            matches!(snapshot.commit_kind, CommitKind::Compact | CommitKind::Analyze)
+                && snapshot.index_manifest == read.index_manifest
+        });
+        if !keeps_rows {
+            return changed();
+        }
+    }
+    Ok(())
+}
+
+fn check_bucket_count(layout: &Layout, live: &LiveBuckets) -> Result<()> {
+    let BucketMode::Fixed(buckets) = layout.buckets else { return Ok(()) };
+    let Some(entry) = live.all().find(|entry| entry.total_buckets != buckets) else { return Ok(()) };
+    let (name, stored) = (layout.table.name(), entry.total_buckets);
+    let place = match crate::spec::partition_path(layout.table.schema(), &entry.partition)?.strip_suffix('/') {
+        Some(partition) => format!("partition {partition} of table {name}"),
+        None => format!("table {name}"),
+    };
+    Err(Error::invalid(format!(
+        "{place} has {stored} buckets, but option 'bucket' is now {buckets}: rescale it first with INSERT OVERWRITE"
+    )))
+}
+
+/// Whether a live file may hold one of our keys under a sequence number that ours does not beat.
+fn is_overtaken(staged: &Staged, live: &LiveBuckets) -> Result<bool> {
+    let types = &staged.layout().key.types;
+    for ours in &staged.entries {
+        for theirs in live.files(&ours.partition, ours.bucket) {
+            let (ours, theirs) = (&ours.file, &theirs.file);
+            if theirs.max_sequence_number >= ours.min_sequence_number
+                && theirs.min_key.decode(types)? <= ours.max_key.decode(types)?
+                && ours.min_key.decode(types)? <= theirs.max_key.decode(types)?
+            {
+                return Ok(true);
+            }
+        }
+    }
+    Ok(false)
+}
+
+/// An append table keeps sequence numbers only in manifests, where they order a bucket's files.
+fn continue_numbering(entries: &mut [ManifestEntry], live: &LiveBuckets) {
+    for entries in entries.chunk_by_mut(|a, b| a.partition == b.partition) {
+        let highest = live.highest_sequences(&entries[0].partition);
+        for entry in entries {
+            let shift = highest.get(&entry.bucket).map_or(0, |highest| highest + 1);
+            entry.file.min_sequence_number += shift;
+            entry.file.max_sequence_number += shift;
+        }
+    }
+}
+
+async fn kept_indexes(
+    table: &Table,
+    latest: Option<&Snapshot>,
+    plan: &Plan,
+    replaced: Option<&Test<'_>>,
+) -> Result<Option<Vec<IndexManifestEntry>>> {
+    if replaced.is_none() && plan.new_indexes.is_empty() {
+        return Ok(None);
+    }
+    let mut kept = Vec::new();
+    let Some(latest) = latest else { return Ok(Some(kept)) };
+    let renewed: HashSet<_> = plan.new_indexes.iter().map(|(partition, bucket, _)| (partition, *bucket)).collect();
+    for entry in table.index_manifest(latest).await?.iter() {
+        let renewed = entry.index_type == INDEX_TYPE && renewed.contains(&(&entry.partition, entry.bucket));
+        if !renewed && !replaced.map_or(Ok(false), |replaced| replaced(&entry.partition))? {
+            kept.push(entry.clone());
+        }
+    }
+    Ok(Some(kept))
+}

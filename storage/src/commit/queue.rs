@@ -1,0 +1,141 @@
+//! The committer of each table: a queue, and a task that lives while the queue is not empty.
+//!
+//! The task outlives the statements that wait for it, so a commit is never cut off half-way.
+
+use std::collections::hash_map::Entry;
+use std::collections::{HashMap, VecDeque};
+use std::sync::Arc;
+
+use parking_lot::Mutex;
+use tokio::sync::oneshot;
+use tokio_util::sync::CancellationToken;
+
+use super::{Change, Failure, Replaced, commit};
+use crate::write::{Base, Buffer, Layout, Stager};
+use crate::{Error, Result, Storage, Table};
+
+/// The most rows, in bytes, that share a commit.
+const GROUP_BYTES: usize = 64 << 20;
+
+#[derive(Debug)]
+pub(crate) enum Work {
+    /// A small append that read nothing. It is routed and numbered only when its turn comes.
+    Rows(Arc<Layout>, Buffer),
+    Change(Change),
+}
+
+type Reply = oneshot::Sender<Result<()>>;
+
+/// The queues, by table location.
+#[derive(Debug, Default)]
+pub(crate) struct Committers(Mutex<HashMap<String, VecDeque<(Work, Reply)>>>);
+
+pub(crate) async fn submit(table: &Table, work: Work) -> Result<()> {
+    let (reply, outcome) = oneshot::channel();
+    let (storage, location) = (table.storage().clone(), table.location().to_owned());
+    let idle = match storage.committers.0.lock().entry(location.clone()) {
+        Entry::Occupied(mut queue) => {
+            queue.get_mut().push_back((work, reply));
+            false
+        }
+        Entry::Vacant(vacant) => {
+            vacant.insert([(work, reply)].into());
+            true
+        }
+    };
+    if idle {
+        tokio::spawn(Committer { storage, location, retired: false }.run());
+    }
+    outcome.await.unwrap_or_else(|_| Err(Failure::Unknown(Error::internal("its committer stopped")).into()))
+}
+
+struct Committer {
+    storage: Arc<Storage>,
+    location: String,
+    retired: bool,
+}
+
+enum Turn {
+    Group(Arc<Layout>, Vec<(Buffer, Reply)>),
+    Single(Change, Reply),
+}
+
+impl Committer {
+    async fn run(mut self) {
+        while let Some(turn) = self.next_turn() {
+            match turn {
+                Turn::Group(layout, members) => commit_group(&layout, members).await,
+                Turn::Single(change, reply) => {
+                    let outcome = commit(change, &|| !reply.is_closed()).await;
+                    let _ = reply.send(outcome.map_err(Error::from));
+                }
+            }
+        }
+    }
+
+    fn next_turn(&mut self) -> Option<Turn> {
+        let mut queues = self.storage.committers.0.lock();
+        let queue = queues.get_mut(&self.location)?;
+        let (layout, buffer, reply) = match queue.pop_front() {
+            Some((Work::Change(change), reply)) => return Some(Turn::Single(change, reply)),
+            Some((Work::Rows(layout, buffer), reply)) => (layout, buffer, reply),
+            None => {
+                queues.remove(&self.location);
+                self.retired = true;
+                return None;
+            }
+        };
+        let mut bytes = buffer.bytes();
+        let mut members = vec![(buffer, reply)];
+        let mut joins = |(work, _): &mut (Work, Reply)| match work {
+            Work::Rows(other, buffer) => {
+                bytes += buffer.bytes();
+                bytes <= GROUP_BYTES && other.table.schema() == layout.table.schema()
+            }
+            Work::Change(_) => false,
+        };
+        while let Some((Work::Rows(_, buffer), reply)) = queue.pop_front_if(&mut joins) {
+            members.push((buffer, reply));
+        }
+        Some(Turn::Group(layout, members))
+    }
+}
+
+impl Drop for Committer {
+    /// If the task dies, those who wait are told, and the next write starts another.
+    fn drop(&mut self) {
+        if !self.retired {
+            self.storage.committers.0.lock().remove(&self.location);
+        }
+    }
+}
+
+async fn commit_group(layout: &Arc<Layout>, members: Vec<(Buffer, Reply)>) {
+    let mut groups = vec![members];
+    while let Some(mut members) = groups.pop() {
+        members.retain(|(_, reply)| !reply.is_closed());
+        if members.is_empty() {
+            continue;
+        }
+        match commit_rows(layout, &members).await {
+            // One member may be to blame, or may have left, and must not fail the others.
+            Err(Failure::Clean(_)) if members.len() > 1 => {
+                let later = members.split_off(members.len() / 2);
+                groups.extend([later, members]);
+            }
+            outcome => {
+                let outcome = outcome.map_err(Error::from);
+                members.into_iter().for_each(|(_, reply)| drop(reply.send(outcome.clone())));
+            }
+        }
+    }
+}
+
+async fn commit_rows(layout: &Arc<Layout>, members: &[(Buffer, Reply)]) -> Result<(), Failure> {
+    let mut rows = Buffer::new(layout.table.storage().write_budget.reservation());
+    members.iter().flat_map(|(buffer, _)| buffer.batches()).for_each(|batch| rows.push(batch.clone()));
+    let staged =
+        Stager::new(layout.clone(), Base::Latest { headroom: 0 }, CancellationToken::new()).finish(rows).await?;
+    let wanted = || members.iter().all(|(_, reply)| !reply.is_closed());
+    commit(Change { staged, replaced: Replaced::Nothing, read: None }, &wanted).await
+}

@@ -1,0 +1,158 @@
+//! Writing one bucket's rows to files of the target size. This runs on blocking threads.
+
+use std::sync::Arc;
+
+use arrow::array::{ArrayRef, AsArray, Int64Array, RecordBatch};
+use arrow::datatypes::Int8Type;
+use tokio::runtime::Handle;
+use tokio_util::sync::CancellationToken;
+
+use super::layout::Layout;
+use super::new_files::NewFiles;
+use super::rows::{Buffer, RowId, consecutive};
+use super::sort::sort_unique;
+use super::stats::FileStats;
+use crate::format::FileWriter;
+use crate::spec::{BinaryRow, DataFileMeta, Datum, RowKind};
+use crate::{Error, Result};
+
+/// Rows are gathered in pieces that stay in the processor's cache until they are encoded.
+const PIECE_BYTES: u64 = 4 << 20;
+/// A stretch of this many rows that are already together is written without being copied.
+const SLICE_ROWS: usize = 1024;
+
+/// What the buckets of one write share.
+#[derive(Debug)]
+pub(super) struct Shared {
+    pub layout: Arc<Layout>,
+    pub files: NewFiles,
+    pub cancelled: CancellationToken,
+}
+
+pub(super) struct BucketWriter {
+    dir: String,
+    next_sequence: i64,
+    open: Option<OpenFile>,
+    /// In order of their sequence numbers.
+    pub finished: Vec<DataFileMeta>,
+}
+
+struct OpenFile {
+    writer: Box<dyn FileWriter>,
+    meta: DataFileMeta,
+    stats: FileStats,
+    last_key: Vec<Datum>,
+    retractions: i64,
+}
+
+impl BucketWriter {
+    pub fn new(dir: String, next_sequence: i64) -> Self {
+        Self { dir, next_sequence, open: None, finished: Vec::new() }
+    }
+
+    pub fn is_open(&self) -> bool {
+        self.open.is_some()
+    }
+
+    pub fn memory_size(&self) -> usize {
+        self.open.as_ref().map_or(0, |file| file.writer.memory_size())
+    }
+
+    pub fn write(&mut self, shared: &Shared, buffer: &Buffer, mut rows: Vec<RowId>) -> Result<()> {
+        let layout = &*shared.layout;
+        if layout.is_keyed() {
+            rows = sort_unique(layout, buffer, &rows)?;
+            // A file is one sorted run. It goes on only if the input does.
+            if let (Some(file), Some(first)) = (&self.open, rows.first())
+                && key_of(layout, &buffer.batches()[first.batch as usize], first.row as usize)? <= file.last_key
+            {
+                self.close(shared)?;
+            }
+        }
+        let columns: Vec<usize> = (0..layout.row_schema.fields().len()).collect();
+        let row_bytes = buffer.bytes() / buffer.rows().max(1) + 1;
+        let piece_rows = (PIECE_BYTES.min(layout.target_file_bytes) as usize / row_bytes).max(1);
+        let mut rest = rows.as_slice();
+        while !rest.is_empty() {
+            if shared.cancelled.is_cancelled() {
+                return Err(Error::internal("the write was abandoned"));
+            }
+            let piece = &rest[..rest.len().min(piece_rows)];
+            let piece = &piece[..Some(consecutive(piece)).filter(|&rows| rows >= SLICE_ROWS).unwrap_or(piece.len())];
+            rest = &rest[piece.len()..];
+            self.append(shared, &RecordBatch::try_new(layout.row_schema.clone(), buffer.gather(&columns, piece)?)?)?;
+        }
+        Ok(())
+    }
+
+    fn append(&mut self, shared: &Shared, rows: &RecordBatch) -> Result<()> {
+        let (layout, count) = (&*shared.layout, rows.num_rows() as i64);
+        let file = match &mut self.open {
+            Some(file) => file,
+            none => none.insert(OpenFile::create(layout, &self.dir, self.next_sequence, rows)?),
+        };
+        let sequence = self.next_sequence..self.next_sequence + count;
+        self.next_sequence = sequence.end;
+        file.meta.row_count += count;
+        file.stats.add(&layout.stats, rows)?;
+        match rows.columns().split_last() {
+            Some((kinds, values)) if layout.is_keyed() => {
+                let stored = kinds.as_primitive::<Int8Type>().values();
+                file.retractions += stored.iter().filter(|&&kind| RowKind::is_retraction(kind)).count() as i64;
+                file.last_key = key_of(layout, rows, rows.num_rows() - 1)?;
+                let sequence: ArrayRef = Arc::new(Int64Array::from_iter_values(sequence));
+                let columns = [&layout.key.of(rows), &[sequence, kinds.clone()][..], values].concat();
+                file.writer.write(&RecordBatch::try_new(layout.file_schema.clone(), columns)?)?;
+            }
+            _ => file.writer.write(rows)?,
+        }
+        if file.writer.size() >= layout.target_file_bytes { self.close(shared) } else { Ok(()) }
+    }
+
+    pub fn close(&mut self, shared: &Shared) -> Result<()> {
+        let Some(OpenFile { writer, mut meta, stats, last_key, retractions }) = self.open.take() else { return Ok(()) };
+        let output = writer.close()?;
+        meta.file_size = output.written() as i64;
+        meta.max_key = BinaryRow::encode(&last_key, &shared.layout.key.types)?;
+        meta.max_sequence_number = self.next_sequence - 1;
+        meta.delete_row_count = Some(retractions);
+        meta.creation_time_millis = Some(chrono::Utc::now().timestamp_millis());
+        stats.describe(&shared.layout.stats, &mut meta)?;
+        Handle::current().block_on(shared.files.add(format!("{}/{}", self.dir, meta.file_name), output))?;
+        self.finished.push(meta);
+        Ok(())
+    }
+}
+
+impl OpenFile {
+    fn create(layout: &Layout, dir: &str, first_sequence: i64, first_rows: &RecordBatch) -> Result<Self> {
+        let schema = layout.table.schema();
+        let meta = DataFileMeta {
+            file_name: file_name(layout)?,
+            min_key: BinaryRow::encode(&key_of(layout, first_rows, 0)?, &layout.key.types)?,
+            min_sequence_number: first_sequence,
+            schema_id: schema.id,
+            file_source: Some(0),
+            ..DataFileMeta::default()
+        };
+        let output = Handle::current().block_on(layout.table.io().create(&format!("{dir}/{}", meta.file_name)))?;
+        let writer = layout.format.create(output, &layout.file_fields, &layout.compression, &schema.options)?;
+        Ok(Self { writer, meta, stats: FileStats::new(&layout.stats), last_key: Vec::new(), retractions: 0 })
+    }
+}
+
+fn file_name(layout: &Layout) -> Result<String> {
+    let options = &layout.table.schema().options;
+    let prefix = options.get("data-file.prefix").unwrap_or("data-");
+    let with_codec = options.parse("file.suffix.include.compression")? == Some(true);
+    let codec = if with_codec { format!(".{}", layout.compression.trim()) } else { String::new() };
+    let name = format!("{prefix}{}-0{codec}.{}", uuid::Uuid::new_v4(), layout.format.extension());
+    if name.contains('/') {
+        return Err(Error::invalid("options 'data-file.prefix' and 'file.compression' cannot contain '/'"));
+    }
+    Ok(name)
+}
+
+fn key_of(layout: &Layout, rows: &RecordBatch, row: usize) -> Result<Vec<Datum>> {
+    layout.key.positions.iter().map(|&column| Datum::from_array(rows.column(column), row)).collect()
+}

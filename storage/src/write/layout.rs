@@ -1,0 +1,117 @@
+//! What a table's schema and options say about how its rows are written.
+
+use std::sync::Arc;
+
+use arrow::array::{ArrayRef, Int8Array, RecordBatch};
+use arrow::datatypes::SchemaRef;
+
+use super::stats::StatsLayout;
+use super::validate::{validate_column, validate_key};
+use crate::format::FileFormat;
+use crate::spec::{BucketMode, DataField, RowKind, TypeKind, arrow_schema};
+use crate::{Error, Result, Table, features};
+
+/// Some of the table's columns.
+#[derive(Debug)]
+pub(crate) struct Columns {
+    pub positions: Vec<usize>,
+    pub types: Vec<TypeKind>,
+}
+
+impl Columns {
+    pub fn of(&self, batch: &RecordBatch) -> Vec<ArrayRef> {
+        self.positions.iter().map(|&column| batch.column(column).clone()).collect()
+    }
+}
+
+#[derive(Debug)]
+pub(crate) struct Layout {
+    pub table: Table,
+    pub buckets: BucketMode,
+    pub partition: Columns,
+    /// Empty for an append table.
+    pub key: Columns,
+    /// What is hashed to find a row's bucket.
+    pub bucket_key: Columns,
+    /// What orders the versions of a key, before the order of arrival does.
+    pub sequence: Columns,
+    pub sequence_descends: bool,
+    /// Buffered rows: the table's columns and then, under a primary key, the row kind.
+    pub row_schema: SchemaRef,
+    pub file_fields: Vec<DataField>,
+    pub file_schema: SchemaRef,
+    pub format: FileFormat,
+    pub compression: String,
+    pub target_file_bytes: u64,
+    pub stats: StatsLayout,
+}
+
+impl Layout {
+    pub fn new(table: Table) -> Result<Arc<Self>> {
+        let schema = table.schema().clone();
+        features::check_write(&schema)?;
+        let options = &schema.options;
+        let columns = |positions: Vec<usize>| Columns { types: schema.types_of(&positions), positions };
+        // Every file that a write makes is at level 0.
+        let of_level = |per_level, key| {
+            let own = options.per_level(per_level)?.into_iter().find(|&(level, _)| level == 0);
+            Ok::<_, Error>(own.map(|(_, value)| value).or(options.get(key)))
+        };
+        let buckets = schema.bucket_mode()?;
+        let bucket_key = match buckets {
+            BucketMode::Fixed(_) => schema.bucket_key_columns()?,
+            BucketMode::Unaware | BucketMode::Dynamic => schema.key_columns()?,
+            BucketMode::CrossPartition | BucketMode::Postponed => {
+                return Err(Error::unsupported("writing to cross-partition or postponed buckets is not supported"));
+            }
+        };
+        let keyed = schema.has_primary_key();
+        let kind = keyed.then(DataField::value_kind);
+        let file_fields = schema.file_fields()?;
+        Ok(Arc::new(Self {
+            buckets,
+            partition: columns(schema.partition_columns()?),
+            key: columns(schema.key_columns()?),
+            bucket_key: columns(bucket_key),
+            sequence: columns(schema.positions(options.list("sequence.field"))?),
+            sequence_descends: options.is("sequence.field.sort-order", "descending"),
+            row_schema: arrow_schema(schema.fields.iter().chain(&kind)),
+            file_schema: arrow_schema(&file_fields),
+            file_fields,
+            format: FileFormat::named(of_level("file.format.per.level", "file.format")?.unwrap_or("parquet"))?,
+            compression: of_level("file.compression.per.level", "file.compression")?.unwrap_or("zstd").to_owned(),
+            target_file_bytes: options.size("target-file-size")?.unwrap_or(if keyed { 128 << 20 } else { 256 << 20 }),
+            stats: StatsLayout::new(&schema, of_level("metadata.stats-mode.per.level", "metadata.stats-mode")?)?,
+            table,
+        }))
+    }
+
+    pub fn is_keyed(&self) -> bool {
+        self.table.schema().has_primary_key()
+    }
+
+    /// Checks incoming rows, and gives them the shape of [`Self::row_schema`].
+    pub fn admit(&self, batch: &RecordBatch, kinds: Option<&[RowKind]>) -> Result<RecordBatch> {
+        let (schema, name, rows) = (self.table.schema(), self.table.name(), batch.num_rows());
+        if batch.num_columns() != schema.fields.len() {
+            let (wanted, given) = (schema.fields.len(), batch.num_columns());
+            return Err(Error::invalid(format!("table {name} has {wanted} columns, but the rows have {given}")));
+        }
+        let columns = batch.columns().iter().zip(&schema.fields).map(|(array, field)| validate_column(array, field));
+        let mut columns = columns.collect::<Result<Vec<_>>>()?;
+        for key in schema.positions(&schema.primary_keys)? {
+            validate_key(&columns[key], &schema.fields[key])?;
+        }
+        let kinds: Vec<i8> = match kinds {
+            Some(kinds) if kinds.len() == rows => kinds.iter().map(|&kind| kind as i8).collect(),
+            Some(kinds) => return Err(Error::invalid(format!("{} row kinds for {rows} rows", kinds.len()))),
+            None => vec![RowKind::Insert as i8; rows],
+        };
+        if self.is_keyed() {
+            columns.push(Arc::new(Int8Array::from(kinds)));
+        } else if kinds.into_iter().any(RowKind::is_retraction) {
+            return Err(Error::invalid(format!("table {name} has no primary key, so it cannot take deletes")));
+        }
+        Ok(RecordBatch::try_new(self.row_schema.clone(), columns)?)
+    }
+}

@@ -1,0 +1,139 @@
+//! The one sink that every write goes through.
+//!
+//! Rows are checked, buffered, routed to their partition and bucket, sorted by key, and encoded in parallel. None of
+//! it is visible until [`TableWriter::commit`], and a write that fails or is dropped leaves no file behind.
+
+mod bucket;
+mod budget;
+pub(crate) mod hash_index;
+mod layout;
+mod new_files;
+mod rewrite;
+mod route;
+mod rows;
+mod sink;
+mod sort;
+mod stage;
+mod stats;
+mod validate;
+
+use std::sync::{Arc, LazyLock};
+
+use arrow::array::RecordBatch;
+pub(crate) use budget::{Budget, array_bytes, batch_bytes};
+pub(crate) use layout::Layout;
+pub(crate) use new_files::NewFiles;
+pub(crate) use rewrite::rewrite;
+pub(crate) use rows::Buffer;
+use sink::Sink;
+pub(crate) use stage::{Base, Staged, Stager};
+pub(crate) use validate::validate_column;
+
+pub use crate::commit::PartitionSpec;
+use crate::commit::{self, Change, Replaced, Work};
+use crate::spec::{RowKind, Snapshot};
+use crate::{Error, Result, Table};
+
+/// Appends up to this size go to the committer as rows, where concurrent ones share files and a snapshot.
+const SMALL_WRITE_BYTES: usize = 8 << 20;
+
+#[derive(Debug, Clone)]
+pub enum WriteMode {
+    /// Adds rows or, under a primary key, replaces those of the same keys.
+    Append,
+    /// Replaces all of these partitions, whether or not new rows go there.
+    Overwrite(PartitionSpec),
+    /// Replaces the partitions that new rows go to.
+    OverwriteWritten,
+}
+
+/// One atomic write to a table.
+pub struct TableWriter {
+    layout: Arc<Layout>,
+    sink: Sink,
+    replaced: Replaced,
+    read: Option<Option<Arc<Snapshot>>>,
+    rows: u64,
+    /// Set while a batch is on its way in, and left set if it does not arrive.
+    incomplete: bool,
+}
+
+impl TableWriter {
+    pub async fn new(table: Table, mode: WriteMode) -> Result<Self> {
+        let layout = Layout::new(table)?;
+        let replaced = match mode {
+            WriteMode::Append => Replaced::Nothing,
+            WriteMode::Overwrite(partitions) => Replaced::matching(layout.table.schema(), &[partitions])?,
+            WriteMode::OverwriteWritten if layout.partition.positions.is_empty() => {
+                Replaced::matching(layout.table.schema(), &[PartitionSpec::default()])?
+            }
+            WriteMode::OverwriteWritten => Replaced::Written,
+        };
+        let base = if matches!(replaced, Replaced::Nothing) { Base::Latest { headroom: 0 } } else { Base::Empty };
+        Ok(Self { sink: Sink::new(&layout, base)?, layout, replaced, read: None, rows: 0, incomplete: false })
+    }
+
+    /// Says that the rows were computed from this snapshot of the same table. The commit then fails with
+    /// [`crate::ErrorKind::Conflict`] if the table's rows have changed since.
+    pub fn depend_on(&mut self, snapshot: Option<Arc<Snapshot>>) {
+        self.read = Some(snapshot);
+    }
+
+    /// `batch` has all of the table's columns, in order and in their Arrow types.
+    pub async fn write(&mut self, batch: RecordBatch) -> Result<()> {
+        self.add(&batch, None).await
+    }
+
+    /// Like [`Self::write`], with a kind for each row, so that rows can also delete their keys.
+    pub async fn write_changes(&mut self, batch: RecordBatch, kinds: &[RowKind]) -> Result<()> {
+        self.add(&batch, Some(kinds)).await
+    }
+
+    async fn add(&mut self, batch: &RecordBatch, kinds: Option<&[RowKind]>) -> Result<()> {
+        let was_incomplete = std::mem::replace(&mut self.incomplete, true);
+        let rows = self.layout.admit(batch, kinds)?;
+        if rows.num_rows() > 0 {
+            self.rows += rows.num_rows() as u64;
+            self.sink.push(rows).await?;
+        }
+        self.incomplete = was_incomplete;
+        Ok(())
+    }
+
+    /// Makes all rows visible and durable, and returns how many were written.
+    pub async fn commit(mut self) -> Result<u64> {
+        if self.incomplete {
+            self.abort().await;
+            return Err(Error::invalid("a write cannot be committed after a part of it failed"));
+        }
+        if self.rows == 0 && !matches!(self.replaced, Replaced::Matching(_)) {
+            return Ok(0);
+        }
+        let blind = matches!(self.replaced, Replaced::Nothing) && self.read.is_none();
+        let work = if blind && let Some(buffer) = self.sink.take_if_within(SMALL_WRITE_BYTES) {
+            Work::Rows(self.layout.clone(), buffer)
+        } else {
+            Work::Change(Change { staged: self.sink.finish().await?, replaced: self.replaced, read: self.read })
+        };
+        commit::submit(&self.layout.table, work).await.map(|()| self.rows)
+    }
+
+    /// Gives up the write. Dropping it does the same, but without waiting until its files are gone.
+    pub async fn abort(self) {
+        self.sink.abort().await;
+    }
+}
+
+impl Table {
+    /// Removes all rows of these partitions in one commit.
+    pub async fn truncate(&self, partitions: &[PartitionSpec]) -> Result<()> {
+        let mut writer = TableWriter::new(self.clone(), WriteMode::Append).await?;
+        writer.replaced = Replaced::matching(self.schema(), partitions)?;
+        writer.commit().await.map(drop)
+    }
+}
+
+pub(crate) fn cores() -> usize {
+    static CORES: LazyLock<usize> = LazyLock::new(|| std::thread::available_parallelism().map_or(1, usize::from));
+    *CORES
+}

@@ -1,0 +1,41 @@
+//! Writing staged files again, after another writer took their sequence numbers or placed their keys elsewhere.
+
+use arrow::array::RecordBatch;
+use tokio::task::spawn_blocking;
+
+use super::sink::Sink;
+use super::stage::{Base, Staged};
+use crate::spec::DataField;
+use crate::{Result, evolve};
+
+const BATCH_ROWS: usize = 16_384;
+
+/// Feeds the rows through a new sink, oldest first, so that they are routed and numbered against the latest snapshot.
+pub(crate) async fn rewrite(staged: &Staged, headroom: i64) -> Result<Staged> {
+    let layout = staged.layout();
+    let (table, schema) = (&layout.table, layout.table.schema());
+    let fields: Vec<DataField> = schema.fields.iter().cloned().chain([DataField::value_kind()]).collect();
+    let mut sink = Sink::new(layout, Base::Latest { headroom })?;
+    staged.files().durable().await?;
+    for entry in &staged.entries {
+        let path = format!("{}/{}", table.bucket_dir(&entry.partition, entry.bucket)?, entry.file.file_name);
+        let file = table.io().open(&path).await?;
+        let reader = layout.format.open(&file, &schema.options)?;
+        for (part, rows) in reader.parts().into_iter().enumerate() {
+            let mut columns = reader.open_part(table.storage(), &file, part, &fields)?;
+            for start in (0..rows.len()).step_by(BATCH_ROWS) {
+                let (range, fields) = (start..rows.len().min(start + BATCH_ROWS), fields.clone());
+                let decode = move || {
+                    let read = |(column, field): (usize, &DataField)| {
+                        evolve::conform(columns.read(column, range.clone())?, &field.data_type)
+                    };
+                    fields.iter().enumerate().map(read).collect::<Result<Vec<_>>>().map(|arrays| (columns, arrays))
+                };
+                let arrays;
+                (columns, arrays) = spawn_blocking(decode).await?.map_err(|error| error.in_file(&path))?;
+                sink.push(RecordBatch::try_new(layout.row_schema.clone(), arrays)?).await?;
+            }
+        }
+    }
+    sink.finish().await
+}

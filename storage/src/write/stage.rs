@@ -1,0 +1,224 @@
+//! Turning buffered rows into data files that a commit can add.
+
+use std::collections::{BTreeMap, HashMap, HashSet};
+use std::sync::Arc;
+
+use futures::StreamExt;
+use indexmap::IndexMap;
+use tokio::task::spawn_blocking;
+use tokio_util::sync::CancellationToken;
+
+use super::bucket::{BucketWriter, Shared};
+use super::budget::Reservation;
+use super::cores;
+use super::hash_index::{Assigner, HashIndex};
+use super::layout::Layout;
+use super::new_files::NewFiles;
+use super::route::{PartitionRows, route};
+use super::rows::{Buffer, RowId};
+use crate::Result;
+use crate::commit::LiveBuckets;
+use crate::spec::{BinaryRow, BucketMode, FileKind, ManifestEntry, bucket_of};
+
+/// A file stays open for the next buffer if its bucket got at least one in this many rows.
+const OPEN_FILES: usize = 128;
+/// Small files wait for the disk rather than for a core, so more of them are written at once.
+const SMALL_FILE_ROWS: usize = 4096;
+const SMALL_FILES_AT_ONCE: usize = 16;
+
+/// What the new rows come on top of.
+#[derive(Debug, Clone, Copy)]
+pub(crate) enum Base {
+    /// The latest snapshot. `headroom` sequence numbers are left free for writers that commit sooner.
+    Latest { headroom: i64 },
+    /// Nothing: the partitions are overwritten.
+    Empty,
+}
+
+/// Finished data files, which are deleted if this is dropped before a commit keeps them.
+#[derive(Debug)]
+pub(crate) struct Staged {
+    /// Each bucket's files are in order of their sequence numbers.
+    pub entries: Vec<ManifestEntry>,
+    /// The choices of dynamic buckets, by partition.
+    pub assigners: HashMap<BinaryRow, Assigner>,
+    shared: Arc<Shared>,
+}
+
+impl Staged {
+    pub fn layout(&self) -> &Arc<Layout> {
+        &self.shared.layout
+    }
+
+    pub fn files(&self) -> &NewFiles {
+        &self.shared.files
+    }
+}
+
+pub(crate) struct Stager {
+    shared: Arc<Shared>,
+    base: Base,
+    partitions: IndexMap<BinaryRow, Partition>,
+    open_files: Reservation,
+}
+
+#[derive(Default)]
+struct Partition {
+    /// The highest sequence number in each bucket before this write.
+    highest_sequence: HashMap<i32, i64>,
+    assigner: Option<Assigner>,
+    buckets: BTreeMap<i32, BucketWriter>,
+}
+
+/// One bucket's share of a buffer.
+struct Job {
+    partition: usize,
+    bucket: i32,
+    writer: BucketWriter,
+    rows: Vec<RowId>,
+}
+
+impl Stager {
+    pub fn new(layout: Arc<Layout>, base: Base, cancelled: CancellationToken) -> Self {
+        let open_files = layout.table.storage().write_budget.reservation();
+        let shared = Arc::new(Shared { files: NewFiles::new(layout.table.io()), layout, cancelled });
+        Self { shared, base, partitions: IndexMap::new(), open_files }
+    }
+
+    /// Writes rows that more will follow.
+    pub async fn flush(self, buffer: Buffer) -> Result<Self> {
+        self.write(buffer, false).await
+    }
+
+    /// Writes the last rows.
+    pub async fn finish(self, buffer: Buffer) -> Result<Staged> {
+        let Self { shared, partitions, .. } = self.write(buffer, true).await?;
+        let total_buckets = if let BucketMode::Fixed(buckets) = shared.layout.buckets { buckets } else { -1 };
+        let mut staged = Staged { entries: Vec::new(), assigners: HashMap::new(), shared };
+        for (partition, state) in partitions {
+            for (bucket, writer) in state.buckets {
+                let entry = |file| ManifestEntry {
+                    kind: FileKind::Add,
+                    partition: partition.clone(),
+                    bucket,
+                    total_buckets,
+                    file,
+                };
+                staged.entries.extend(writer.finished.into_iter().map(entry));
+            }
+            staged.assigners.extend(state.assigner.map(|assigner| (partition, assigner)));
+        }
+        Ok(staged)
+    }
+
+    async fn write(mut self, buffer: Buffer, last: bool) -> Result<Self> {
+        let (layout, buffer) = (self.shared.layout.clone(), Arc::new(buffer));
+        let routed = compute(buffer.rows(), {
+            let buffer = buffer.clone();
+            move || route(&layout, &buffer)
+        });
+        let routed = routed.await??;
+        self.load_partitions(&routed).await?;
+        let (mut this, jobs) = compute(buffer.rows(), move || self.jobs(routed).map(|jobs| (self, jobs))).await??;
+
+        // Open files count against the budget, so they close if they hold too much of it.
+        let close_all = last || this.open_files.bytes() > this.shared.layout.table.storage().write_budget.limit() / 4;
+        let small = buffer.rows() < jobs.len() * SMALL_FILE_ROWS;
+        let at_once = if small { SMALL_FILES_AT_ONCE.max(cores()) } else { cores() };
+        let shared = this.shared.clone();
+        let runs = futures::stream::iter(jobs).map(move |mut job| {
+            let (shared, buffer) = (shared.clone(), buffer.clone());
+            spawn_blocking(move || {
+                let close = close_all || job.rows.len() <= buffer.rows() / OPEN_FILES;
+                job.writer.write(&shared, &buffer, std::mem::take(&mut job.rows))?;
+                if close { job.writer.close(&shared).map(|()| job) } else { Ok(job) }
+            })
+        });
+        // All jobs end before an error is returned, so that no file appears after the clean-up.
+        let mut runs = runs.buffer_unordered(at_once);
+        let mut failure = None;
+        while let Some(run) = runs.next().await {
+            match run.unwrap_or_else(|error| Err(error.into())) {
+                Ok(job) => drop(this.partitions[job.partition].buckets.insert(job.bucket, job.writer)),
+                Err(error) => {
+                    this.shared.cancelled.cancel();
+                    failure.get_or_insert(error);
+                }
+            }
+        }
+        let writers = this.partitions.values().flat_map(|partition| partition.buckets.values());
+        this.open_files.resize(writers.map(BucketWriter::memory_size).sum());
+        failure.map_or(Ok(this), Err)
+    }
+
+    /// Looks up the partitions that this write has not met before. The commit checks that what it saw still holds.
+    async fn load_partitions(&mut self, routed: &[PartitionRows]) -> Result<()> {
+        let layout = self.shared.layout.clone();
+        let table = &layout.table;
+        let unseen = routed.iter().map(|rows| &rows.partition).filter(|row| !self.partitions.contains_key(*row));
+        let unseen: HashSet<&BinaryRow> = unseen.collect();
+        let (mut live, mut indexes) = (LiveBuckets::default(), HashMap::new());
+        // The files of an append table are numbered by the commit.
+        if matches!(self.base, Base::Latest { .. }) && layout.is_keyed() && !unseen.is_empty() {
+            let snapshot = table.latest_snapshot().await?;
+            live = LiveBuckets::load(table, snapshot.as_deref(), |row| unseen.contains(row)).await?;
+            if layout.buckets == BucketMode::Dynamic {
+                indexes = HashIndex::load(table, snapshot.as_deref(), |row| unseen.contains(row)).await?;
+            }
+        }
+        for row in routed.iter().map(|rows| &rows.partition).filter(|row| unseen.contains(row)) {
+            let mut partition = Partition { highest_sequence: live.highest_sequences(row), ..Partition::default() };
+            if layout.buckets == BucketMode::Dynamic {
+                let known = indexes.remove(row).unwrap_or_default();
+                partition.assigner = Some(Assigner::new(known, &table.schema().options)?);
+            }
+            self.partitions.insert(row.clone(), partition);
+        }
+        Ok(())
+    }
+
+    /// A job for each bucket that has rows to write or a file to close, the largest first.
+    fn jobs(&mut self, routed: Vec<PartitionRows>) -> Result<Vec<Job>> {
+        let layout = &self.shared.layout;
+        let headroom = if let Base::Latest { headroom } = self.base { headroom } else { 0 };
+        let mut jobs = Vec::new();
+        for PartitionRows { partition: row, rows, hashes } in routed {
+            let entry = self.partitions.entry(row.clone());
+            let (partition, state) = (entry.index(), entry.or_default());
+            let by_bucket = match (&mut state.assigner, layout.buckets) {
+                (Some(assigner), _) => group(rows, assigner.assign(&hashes)?),
+                (_, BucketMode::Fixed(count)) => group(rows, hashes.into_iter().map(|hash| bucket_of(hash, count))),
+                _ => hashbrown::HashMap::from([(0, rows)]),
+            };
+            for (bucket, rows) in by_bucket {
+                let writer = match state.buckets.remove(&bucket) {
+                    Some(writer) => writer,
+                    None => {
+                        let first = state.highest_sequence.get(&bucket).map_or(0, |highest| highest + 1) + headroom;
+                        BucketWriter::new(layout.table.bucket_dir(&row, bucket)?, first)
+                    }
+                };
+                jobs.push(Job { partition, bucket, writer, rows });
+            }
+        }
+        for (partition, state) in self.partitions.values_mut().enumerate() {
+            let idle = state.buckets.extract_if(.., |_, writer| writer.is_open());
+            jobs.extend(idle.map(|(bucket, writer)| Job { partition, bucket, writer, rows: Vec::new() }));
+        }
+        jobs.sort_by_key(|job| std::cmp::Reverse(job.rows.len()));
+        Ok(jobs)
+    }
+}
+
+fn group(rows: Vec<RowId>, buckets: impl IntoIterator<Item = i32>) -> hashbrown::HashMap<i32, Vec<RowId>> {
+    let mut groups: hashbrown::HashMap<i32, Vec<RowId>> = hashbrown::HashMap::new();
+    for (row, bucket) in rows.into_iter().zip(buckets) {
+        groups.entry(bucket).or_default().push(row);
+    }
+    groups
+}
+
+/// Runs work on a blocking thread, unless it is over so few rows that the hop would cost more.
+async fn compute<T: Send + 'static>(rows: usize, work: impl FnOnce() -> T + Send + 'static) -> Result<T> {
+    if rows < SMALL_FILE_ROWS { Ok(work()) } else { Ok(spawn_blocking(work).await?) }
+}
