@@ -8,6 +8,8 @@ mod error;
 pub mod evolve;
 pub mod features;
 pub mod format;
+pub mod history;
+pub mod inspect;
 pub mod io;
 pub mod names;
 pub mod read;

@@ -140,7 +140,8 @@ fn scan(
     mut visit: impl FnMut(usize, usize, ArrayRef),
 ) -> Result<usize> {
     let (file, _guard) = input(bytes);
-    let (fields, storage) = (fields(format), Storage::new(&StorageConfig { cache_bytes: 1 << 20 })?);
+    let (fields, storage) =
+        (fields(format), Storage::new(&StorageConfig { cache_bytes: 1 << 20, ..StorageConfig::default() })?);
     let reader = format.open(&file, &options())?;
     for (index, part) in reader.parts().into_iter().enumerate() {
         let mut columns = reader.open_part(&storage, &file, index, &fields)?;
