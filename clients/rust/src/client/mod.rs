@@ -1,0 +1,102 @@
+//! The connection and its session.
+
+mod execution;
+mod metadata;
+mod prepared;
+mod rows;
+mod upload;
+
+use std::time::Duration;
+
+use arrow_flight::flight_service_client::FlightServiceClient;
+use arrow_flight::sql::ProstMessageExt;
+use arrow_flight::{Action, FlightDescriptor, FlightInfo, HandshakeRequest};
+use bytes::Bytes;
+use futures::stream;
+use prost::Message;
+use tonic::Request;
+use tonic::metadata::AsciiMetadataValue;
+use tonic::transport::{Channel, Endpoint};
+
+pub use self::execution::{Execution, Outcome};
+pub use self::prepared::Prepared;
+pub use self::rows::Rows;
+pub use self::upload::IngestMode;
+use crate::error::{Error, Result, root_cause};
+
+const AUTHORIZATION: &str = "authorization";
+const CONNECT_TIMEOUT: Duration = Duration::from_secs(10);
+/// Lets the server send several batches ahead while the caller works on one.
+const STREAM_WINDOW: u32 = 16 << 20;
+
+/// Connects to `HOST:PORT` or `grpc://HOST:PORT`.
+pub async fn connect(address: &str) -> Result<Channel> {
+    let failed = |cause: String| Error::Connect { address: address.to_owned(), cause };
+    let authority = match address.split_once("://") {
+        None => address,
+        Some(("grpc" | "grpc+tcp" | "http", authority)) => authority,
+        Some((scheme, _)) => return Err(failed(format!("{scheme}:// is not supported; write HOST:PORT"))),
+    };
+    let endpoint = Endpoint::from_shared(format!("http://{authority}"))
+        .ok()
+        .filter(|endpoint| endpoint.uri().port().is_some())
+        .ok_or_else(|| failed("write the address as HOST:PORT".to_owned()))?;
+    endpoint
+        .connect_timeout(CONNECT_TIMEOUT)
+        .initial_stream_window_size(STREAM_WINDOW)
+        .initial_connection_window_size(4 * STREAM_WINDOW)
+        .max_frame_size(1 << 20)
+        .connect()
+        .await
+        .map_err(|error| failed(root_cause(&error)))
+}
+
+/// One session on a server. Clones share it, and so see each other's `USE` and `SET`.
+#[derive(Clone)]
+pub struct Client {
+    service: FlightServiceClient<Channel>,
+    token: AsciiMetadataValue,
+}
+
+impl Client {
+    /// Starts a session.
+    pub async fn open(channel: Channel) -> Result<Self> {
+        // A single row may be larger than gRPC's default limit.
+        let mut service = FlightServiceClient::new(channel).max_decoding_message_size(usize::MAX);
+        let response = service.handshake(stream::iter([HandshakeRequest::default()])).await?;
+        let token = response.metadata().get(AUTHORIZATION).cloned();
+        let mut replies = response.into_inner();
+        while replies.message().await?.is_some() {}
+        let token = token.ok_or_else(|| Error::Protocol("the handshake returned no session token".to_owned()))?;
+        Ok(Self { service, token })
+    }
+
+    /// Ends the session, which otherwise lasts until the server finds it idle.
+    pub async fn close(self) -> Result<()> {
+        self.action("CloseSession", Bytes::new()).await.map(drop)
+    }
+
+    fn request<T>(&self, message: T) -> Request<T> {
+        let mut request = Request::new(message);
+        request.metadata_mut().insert(AUTHORIZATION, self.token.clone());
+        request
+    }
+
+    async fn flight_info(&self, command: impl ProstMessageExt) -> Result<FlightInfo> {
+        Ok(self.service.clone().get_flight_info(self.request(descriptor(&command))).await?.into_inner())
+    }
+
+    /// Runs an action and returns the body of its result, which is empty if it has none.
+    async fn action(&self, name: &str, body: impl Into<Bytes>) -> Result<Bytes> {
+        let mut results = self.service.clone().do_action(self.request(Action::new(name, body))).await?.into_inner();
+        let mut body = Bytes::new();
+        while let Some(result) = results.message().await? {
+            body = result.body;
+        }
+        Ok(body)
+    }
+}
+
+fn descriptor(command: &impl ProstMessageExt) -> FlightDescriptor {
+    FlightDescriptor::new_cmd(command.as_any().encode_to_vec())
+}
