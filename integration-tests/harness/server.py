@@ -18,10 +18,11 @@ class Server:
     """Starts `paimon-flight serve` and waits until it listens. Leaving a `with` block kills it."""
 
     def __init__(
-        self, binary: Path, warehouse: Path, *flags: str, logs: Path | None = None
+        self, binary: Path, warehouse: Path, *flags: str, logs: Path | None = None, port: int = 0
     ) -> None:
         with socket.socket() as probe:
-            probe.bind((HOST, 0))
+            probe.setsockopt(socket.SOL_SOCKET, socket.SO_REUSEADDR, 1)
+            probe.bind((HOST, port))
             self.port: int = probe.getsockname()[1]
         self.address = f"{HOST}:{self.port}"
         self.uri = f"grpc://{self.address}"
