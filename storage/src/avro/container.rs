@@ -83,6 +83,10 @@ impl<W: Write> BlockWriter<W> {
         &self.output
     }
 
+    pub fn buffered_bytes(&self) -> usize {
+        self.block.0.capacity()
+    }
+
     pub fn finish(mut self) -> Result<W> {
         if self.records > 0 {
             self.end_block()?;

@@ -52,6 +52,15 @@ impl FileFormat {
         }
     }
 
+    /// Refuses a value of `file.compression` that this format lacks, unless its own option overrides that.
+    pub fn check_compression(self, compression: &str, options: &Options) -> Result<()> {
+        match self {
+            Self::Parquet => parquet::codec(compression, options).map(drop),
+            Self::Orc => orc::codec(compression, options).map(drop),
+            Self::Avro => avro::codec(compression, options).map(drop),
+        }
+    }
+
     /// Reads a file's footer. `options` are those of the schema that it was written under.
     pub fn open(self, file: &InputFile, options: &Options) -> Result<Box<dyn FileReader>> {
         match self {
@@ -124,9 +133,7 @@ pub trait FileWriter: Send {
     fn size(&self) -> u64;
 
     /// About how much memory holds rows that are not yet in the file.
-    fn memory_size(&self) -> usize {
-        self.size() as usize
-    }
+    fn memory_size(&self) -> usize;
 
     /// Writes the footer. The caller finishes the file.
     fn close(self: Box<Self>) -> Result<OutputFile>;

@@ -1,4 +1,4 @@
-//! Building canonical arrays of nested types from decoded children.
+//! What the formats share about arrays, maps and rows.
 
 use std::sync::Arc;
 
@@ -17,6 +17,13 @@ pub(crate) fn item_types(kind: &TypeKind) -> Vec<DataType> {
         TypeKind::Map(key, value) => vec![(**key).clone(), (**value).clone()],
         _ => Vec::new(),
     }
+}
+
+/// Elements, keys and values have no id in a table's schema. In a file they get one from the nearest named `field`,
+/// and from how many collections deep they lie in it.
+pub(super) fn item_id(field: i32, depth: i32, is_key: bool) -> i32 {
+    let distance = field.wrapping_mul(1 << 10).wrapping_add(depth);
+    (i32::MAX / 4).wrapping_add(if is_key { distance.wrapping_neg() } else { distance })
 }
 
 /// A list or a map, from one array for each of its [`item_types`].

@@ -219,6 +219,10 @@ fn formats(schema: &TableSchema) -> Result<()> {
     for name in levels.iter().map(|&(_, name)| name).chain([options.get("file.format").unwrap_or("parquet")]) {
         let format = FileFormat::named(name)?;
         schema.fields.iter().try_for_each(|field| format.check_field(field)).map_err(Error::invalid)?;
+        // With settings per level, a format and this codec may never meet.
+        if let Some(compression) = options.get("file.compression").filter(|_| levels.is_empty()) {
+            format.check_compression(compression, options)?;
+        }
     }
     Ok(())
 }

@@ -7,4 +7,4 @@ mod writer;
 
 pub(super) use reader::open;
 pub(super) use schema::check_field;
-pub(super) use writer::create;
+pub(super) use writer::{codec, create};

@@ -16,13 +16,17 @@ use crate::io::OutputFile;
 use crate::spec::{DataField, DataType, Options, TypeKind};
 use crate::{Error, Result};
 
+pub fn codec(compression: &str, options: &Options) -> Result<Codec> {
+    Codec::named(options.get("avro.codec").unwrap_or(compression))
+}
+
 pub fn create(
     file: OutputFile,
     fields: &[DataField],
     compression: &str,
     options: &Options,
 ) -> Result<Box<dyn FileWriter>> {
-    let codec = Codec::named(options.get("avro.codec").unwrap_or(compression))?;
+    let codec = codec(compression, options)?;
     let blocks = BlockWriter::new(file, &file_schema(fields)?.to_string(), codec, zstd_level(options)?)?;
     Ok(Box::new(AvroWriter { blocks, fields: fields.to_vec() }))
 }
@@ -45,6 +49,10 @@ impl FileWriter for AvroWriter {
 
     fn size(&self) -> u64 {
         self.blocks.output().written()
+    }
+
+    fn memory_size(&self) -> usize {
+        self.blocks.buffered_bytes()
     }
 
     fn close(self: Box<Self>) -> Result<OutputFile> {

@@ -18,13 +18,6 @@ thread_local! {
     static ZSTD_OUT: RefCell<zstd::bulk::Compressor<'static>> = RefCell::default();
 }
 
-/// From a value of `file.compression` or `orc.compress`.
-pub(super) fn compression_named(name: &str) -> Result<CompressionKind> {
-    CompressionKind::from_str_name(&name.trim().to_ascii_uppercase()).ok_or_else(|| {
-        Error::invalid(format!("ORC has no compression '{name}'; use zstd, lz4, snappy, zlib, lzo or none"))
-    })
-}
-
 #[derive(Clone, Copy, Debug)]
 pub(super) struct Codec {
     pub kind: CompressionKind,

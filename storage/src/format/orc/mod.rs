@@ -9,6 +9,6 @@ mod time;
 mod write;
 
 pub(super) use read::open;
-pub(super) use write::create;
+pub(super) use write::{codec, create};
 
 const MAGIC: &str = "ORC";

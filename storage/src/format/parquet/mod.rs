@@ -5,4 +5,4 @@ mod reader;
 mod writer;
 
 pub(super) use reader::open;
-pub(super) use writer::create;
+pub(super) use writer::{codec, create};

@@ -12,16 +12,17 @@ use std::sync::Arc;
 use arrow::array::{Array, ArrayRef, RecordBatch, StructArray};
 use arrow::compute::concat;
 use orc_prost::Message;
-use orc_rust::proto::{self, CalendarKind, stream::Kind as StreamKind};
+use orc_rust::proto::{self, CalendarKind, CompressionKind, stream::Kind as StreamKind};
 
 use self::column::ColumnWriter;
 use self::statistics::Statistics;
 use self::stream::Compression;
 use super::MAGIC;
-use super::codec::{Codec, DEFAULT_CHUNK_BYTES, MAX_CHUNK_BYTES, compression_named};
+use super::codec::{Codec, DEFAULT_CHUNK_BYTES, MAX_CHUNK_BYTES};
 use crate::format::{FileWriter, zstd_level};
 use crate::io::OutputFile;
 use crate::spec::{DataField, Options};
+use crate::write::array_bytes;
 use crate::{Error, Result};
 
 const DEFAULT_STRIPE_BYTES: u64 = 64 << 20;
@@ -33,6 +34,13 @@ const UNREGISTERED_WRITER: u32 = i32::MAX as u32;
 /// The first version for every writer but Java's.
 const WRITER_VERSION: u32 = 6;
 
+pub fn codec(compression: &str, options: &Options) -> Result<CompressionKind> {
+    let name = options.get("orc.compress").unwrap_or(compression);
+    CompressionKind::from_str_name(&name.trim().to_ascii_uppercase()).ok_or_else(|| {
+        Error::invalid(format!("ORC has no compression '{name}'; use zstd, lz4, snappy, zlib, lzo or none"))
+    })
+}
+
 pub fn create(
     mut file: OutputFile,
     fields: &[DataField],
@@ -40,7 +48,7 @@ pub fn create(
     options: &Options,
 ) -> Result<Box<dyn FileWriter>> {
     let codec = Codec {
-        kind: compression_named(options.get("orc.compress").unwrap_or(compression))?,
+        kind: codec(compression, options)?,
         chunk_bytes: options.parse("orc.compress.size")?.unwrap_or(DEFAULT_CHUNK_BYTES).clamp(1 << 10, MAX_CHUNK_BYTES),
     };
     let zstd_level = options.parse("orc.compression.zstd.level")?.unwrap_or(zstd_level(options)?);
@@ -91,11 +99,11 @@ impl FileWriter for OrcWriter {
         let rows = StructArray::from(batch.clone());
         let mut start = 0;
         while start < rows.len() {
-            let piece = rows.slice(start, (rows.len() - start).min(self.stride - self.group.rows));
+            let piece: ArrayRef = Arc::new(rows.slice(start, (rows.len() - start).min(self.stride - self.group.rows)));
             start += piece.len();
             self.group.rows += piece.len();
-            self.group.bytes += piece.to_data().get_slice_memory_size()?;
-            self.group.pieces.push(Arc::new(piece));
+            self.group.bytes += array_bytes(&piece);
+            self.group.pieces.push(piece);
             let is_full = self.group.rows == self.stride;
             if is_full || self.group.bytes >= MAX_GROUP_BYTES {
                 self.end_group()?;
@@ -108,7 +116,11 @@ impl FileWriter for OrcWriter {
     }
 
     fn size(&self) -> u64 {
-        self.file.written() + (self.buffered_bytes() + self.group.bytes) as u64
+        self.file.written() + self.memory_size() as u64
+    }
+
+    fn memory_size(&self) -> usize {
+        self.buffered_bytes() + self.group.bytes
     }
 
     fn close(mut self: Box<Self>) -> Result<OutputFile> {

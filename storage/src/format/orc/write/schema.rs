@@ -3,7 +3,7 @@
 use orc_rust::proto::r#type::Kind;
 use orc_rust::proto::{StringPair, Type};
 
-use crate::format::nested::item_types;
+use crate::format::nested::{item_id, item_types};
 use crate::spec::{DataField, TypeKind};
 
 /// The types of all columns, each before its children. A column's position here is its id in the file.
@@ -42,12 +42,6 @@ fn add(kind: &TypeKind, id: Option<i32>, field: i32, depth: i32, types: &mut Vec
     }
     types[position] = column;
     position as u32
-}
-
-/// Elements, keys and values have no id in a table's schema, so Paimon derives one.
-fn item_id(field: i32, depth: i32, is_key: bool) -> i32 {
-    let distance = field.wrapping_mul(1 << 10).wrapping_add(depth);
-    (i32::MAX / 4).wrapping_add(if is_key { distance.wrapping_neg() } else { distance })
 }
 
 fn orc_kind(kind: &TypeKind) -> Kind {

@@ -16,6 +16,7 @@ use parquet::file::writer::SerializedFileWriter;
 use parquet::schema::types::ColumnDescPtr;
 
 use self::properties::Settings;
+pub use self::properties::codec;
 use self::schema::{FineTimestamps, message_type, stored_array};
 use crate::format::FileWriter;
 use crate::io::OutputFile;

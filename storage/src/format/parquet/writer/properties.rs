@@ -32,7 +32,7 @@ impl Settings {
         };
         let page_rows = positive("parquet.page.row.count.limit")?.unwrap_or(DEFAULT_PAGE_ROWS);
         let mut common = WriterProperties::builder()
-            .set_compression(codec(options.get("parquet.compression").unwrap_or(compression), options)?)
+            .set_compression(codec(compression, options)?)
             .set_writer_version(version(options)?)
             .set_data_page_row_count_limit(page_rows)
             .set_write_batch_size(page_rows.min(WRITE_BATCH));
@@ -95,7 +95,8 @@ impl Settings {
     }
 }
 
-fn codec(name: &str, options: &Options) -> Result<Compression> {
+pub fn codec(compression: &str, options: &Options) -> Result<Compression> {
+    let name = options.get("parquet.compression").unwrap_or(compression);
     Ok(match name.trim().to_ascii_lowercase().as_str() {
         "none" | "uncompressed" => Compression::UNCOMPRESSED,
         "snappy" => Compression::SNAPPY,

@@ -8,14 +8,12 @@ use parquet::basic::{LogicalType, Repetition, TimeUnit, Type as Physical};
 use parquet::schema::types::{Type, TypePtr};
 
 use crate::Result;
+use crate::format::nested::item_id;
 use crate::spec::{DataField, DataType, TypeKind};
 
 const INT96_BYTES: i32 = 12;
 const NANOS_PER_DAY: i64 = 86_400_000_000_000;
 const JULIAN_DAY_OF_1970: i64 = 2_440_588;
-/// Elements, keys and values take their field ids from around this one.
-const COLLECTION_ID_BASE: i32 = i32::MAX / 4;
-const COLLECTION_DEPTHS: i32 = 1 << 10;
 
 /// How to declare timestamps of more than six digits.
 #[derive(Clone, Copy)]
@@ -87,12 +85,12 @@ impl Node<'_> {
                 (_, FineTimestamps::Bytes) => plain(Physical::FIXED_LEN_BYTE_ARRAY).with_length(INT96_BYTES).build(),
             },
             TypeKind::Array(element) => {
-                let list = repeated("list", vec![self.child("element", 1).of(element)?])?;
+                let list = repeated("list", vec![self.child("element").of(element)?])?;
                 group.with_logical_type(Some(LogicalType::List)).with_fields(list).build()
             }
             TypeKind::Map(key, _) | TypeKind::Multiset(key) => {
                 let (key, value) = entry_types(key, &data_type.kind);
-                let entry = vec![self.child("key", -1).of(&key)?, self.child("value", 1).of(&value)?];
+                let entry = vec![self.child("key").of(&key)?, self.child("value").of(&value)?];
                 group.with_logical_type(Some(LogicalType::Map)).with_fields(repeated("key_value", entry)?).build()
             }
             TypeKind::Row(fields) => group.with_fields(field_types(fields, self.fine)?).build(),
@@ -100,10 +98,9 @@ impl Node<'_> {
         Ok(Arc::new(built?))
     }
 
-    fn child(self, name: &'static str, sign: i32) -> Node<'static> {
+    fn child(self, name: &'static str) -> Node<'static> {
         let depth = self.depth + 1;
-        let offset = self.owner.wrapping_mul(COLLECTION_DEPTHS).wrapping_add(depth).wrapping_mul(sign);
-        Node { name, id: COLLECTION_ID_BASE.wrapping_add(offset), owner: self.owner, depth, fine: self.fine }
+        Node { name, id: item_id(self.owner, depth, name == "key"), owner: self.owner, depth, fine: self.fine }
     }
 }
 
