@@ -54,12 +54,12 @@ pub fn tokens(sql: &str, escapes: Escapes) -> impl Iterator<Item = Token<'_>> {
         let run = |belongs: fn(char) -> bool| Some(rest.find(|c| !belongs(c)).unwrap_or(rest.len()));
         let (kind, length) = match (rest.chars().next()?, rest.as_bytes().get(1)) {
             ('-', Some(b'-')) => (Kind::Blank, run(|c| c != '\n' && c != '\r')),
-            ('/', Some(b'*')) if rest.starts_with("/*+") => (Kind::Hint, comment_length(rest)),
+            ('/', Some(b'*')) if rest.starts_with("/*+") => (Kind::Hint, rest[2..].find("*/").map(|at| at + 4)),
             ('/', Some(b'*')) => (Kind::Blank, comment_length(rest)),
             ('`', _) => (Kind::Name, quoted_length(rest, Escapes::Off)),
             ('\'' | '"', _) => (Kind::Text, quoted_length(rest, escapes)),
             ('r' | 'R', Some(b'\'' | b'"')) => (Kind::Text, quoted_length(&rest[1..], Escapes::Off).map(|n| n + 1)),
-            (c, _) if c.is_whitespace() => (Kind::Blank, run(char::is_whitespace)),
+            (c, _) if is_space(c) => (Kind::Blank, run(is_space)),
             (c, _) if is_word_character(c) => (Kind::Word, run(is_word_character)),
             (c, _) => (Kind::Symbol(c), Some(c.len_utf8())),
         };
@@ -67,6 +67,11 @@ pub fn tokens(sql: &str, escapes: Escapes) -> impl Iterator<Item = Token<'_>> {
         start = token.end();
         Some(token)
     })
+}
+
+/// Scripts that were joined keep their byte order marks.
+fn is_space(c: char) -> bool {
+    c.is_whitespace() || c == '\u{feff}'
 }
 
 /// `$` is there for system tables, as in `orders$snapshots`.
@@ -92,7 +97,7 @@ fn quoted_length(text: &str, escapes: Escapes) -> Option<usize> {
     }
 }
 
-/// Comments nest.
+/// Comments nest, unlike hints.
 fn comment_length(text: &str) -> Option<usize> {
     let (mut at, mut depth) = (2, 1);
     while depth > 0 {

@@ -75,7 +75,7 @@ mod tests {
             r"SELECT 'a\\', `b\`, r'c\', 'é\é'",
             "SELECT /* ; /* ; */ ' */ 1",
             "SELECT -- it's; here\n 1",
-            "SELECT * FROM t /*+ OPTIONS('a' = ';') */",
+            "SELECT * FROM t /*+ OPTIONS('a' = '/*;') */",
         ] {
             let script = format!("{statement};SELECT 2");
             let texts: Vec<_> = split(&script, Escapes::On).into_iter().map(|(_, text)| text).collect();
