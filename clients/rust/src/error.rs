@@ -23,6 +23,8 @@ pub enum Error {
     Input(String),
     #[error("cancelled")]
     Cancelled,
+    #[error("stopped waiting for the server; the change may still take effect")]
+    Abandoned,
     #[error(transparent)]
     Io(#[from] io::Error),
     #[error(transparent)]

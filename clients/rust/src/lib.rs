@@ -17,6 +17,8 @@
 
 mod client;
 mod error;
+#[cfg(test)]
+mod fuzz;
 mod lexer;
 pub mod load;
 mod output;

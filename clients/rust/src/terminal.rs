@@ -7,7 +7,6 @@ use std::process::ExitCode;
 use std::time::Duration;
 
 use indicatif::HumanCount;
-use tonic::Code;
 
 use crate::error::{Error, Result};
 
@@ -51,7 +50,7 @@ pub fn conclude(result: Result<()>, place: &str) -> ExitCode {
         Err(Error::Io(error)) if error.kind() == io::ErrorKind::BrokenPipe => ExitCode::from(141),
         Err(error) => {
             say(format_args!("{place}error: {error}"));
-            ExitCode::from(if matches!(error, Error::Cancelled) { 130 } else { 1 })
+            ExitCode::from(if matches!(error, Error::Cancelled | Error::Abandoned) { 130 } else { 1 })
         }
     }
 }
@@ -78,14 +77,20 @@ impl Interrupts {
     }
 
     /// Runs `work`, and drops it at Ctrl-C.
-    pub async fn guard<T>(&mut self, work: impl Future<Output = Result<T>>) -> Result<T> {
+    pub async fn cancel<T>(&mut self, work: impl Future<Output = Result<T>>) -> Result<T> {
+        self.race(work, Error::Cancelled).await
+    }
+
+    /// As [`Self::cancel`], for work that dropping may not stop.
+    pub async fn abandon<T>(&mut self, work: impl Future<Output = Result<T>>) -> Result<T> {
+        self.race(work, Error::Abandoned).await
+    }
+
+    async fn race<T>(&mut self, work: impl Future<Output = Result<T>>, interrupted: Error) -> Result<T> {
         tokio::select! {
             biased;
-            () = self.next() => Err(Error::Cancelled),
-            result = work => result.map_err(|error| match error.code() {
-                Some(Code::Cancelled) => Error::Cancelled,
-                _ => error,
-            }),
+            () = self.next() => Err(interrupted),
+            result = work => result,
         }
     }
 }

@@ -127,7 +127,7 @@ async fn load(args: Arc<Args>, client: &Client) -> Result<()> {
     let result = async {
         let mut interrupts = Interrupts::listen()?;
         for source in &mut sources {
-            interrupts.guard(source.survey(existing.as_ref(), &bar)).await?;
+            interrupts.cancel(source.survey(existing.as_ref(), &bar)).await?;
         }
         let (schema, mode) = match &existing {
             Some(table) => (columns::to_append(table, &sources)?, IngestMode::Append),
@@ -214,7 +214,7 @@ async fn upload(
         result = &mut ingest => result,
         () = interrupts.next() => {
             drop(cancel);
-            interrupts.guard(ingest).await
+            interrupts.abandon(ingest).await
         }
     }
 }

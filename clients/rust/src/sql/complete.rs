@@ -184,4 +184,14 @@ mod tests {
         assert!(request("SELECT 'fr|").is_none());
         assert!(request("SELECT 1 -- fr|").is_none());
     }
+
+    #[test]
+    fn any_text_can_be_completed_and_split() {
+        for line in crate::fuzz::texts("from t . , ; ` ' \" \\ r é -- /* /*+ */ ␣ \n as", 10, 5000) {
+            assert_eq!(tokens(&line, Escapes::On).map(|token| token.text).collect::<String>(), line);
+            for (cursor, _) in line.char_indices() {
+                assert!(Request::at(&line, cursor, Escapes::On).is_none_or(|request| request.start <= cursor));
+            }
+        }
+    }
 }

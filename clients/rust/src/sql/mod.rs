@@ -18,7 +18,7 @@ use self::runner::Runner;
 use self::split::Script;
 use crate::error::{Error, Result};
 use crate::output::{Format, Output};
-use crate::terminal::conclude;
+use crate::terminal::{Interrupts, conclude};
 
 #[derive(clap::Args, Debug)]
 #[group(id = "shell")]
@@ -81,8 +81,9 @@ async fn try_run(args: Args, channel: Channel, place: &mut String) -> Result<()>
 /// Stops at the first error, and returns it with the line on which its statement starts.
 async fn run_script(runner: &mut Runner, text: &str) -> Result<(), (usize, Error)> {
     let mut script = Script::new(text);
+    let mut interrupts = Interrupts::listen().map_err(|error| (1, error.into()))?;
     while let Some(statement) = script.next(runner.escapes) {
-        runner.run(&statement).await.map_err(|error| (statement.line, error))?;
+        runner.run(&statement, &mut interrupts).await.map_err(|error| (statement.line, error))?;
     }
     Ok(())
 }

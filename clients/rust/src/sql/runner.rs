@@ -1,8 +1,10 @@
 //! Running one statement: progress, Ctrl-C, output and timing.
 
+use std::future;
 use std::pin::pin;
 use std::time::{Duration, Instant};
 
+use tonic::Code;
 use tonic::transport::Channel;
 
 use super::split::Statement;
@@ -42,18 +44,19 @@ impl Runner {
         self.output
     }
 
-    pub async fn run(&mut self, statement: &Statement<'_>) -> Result<()> {
+    pub async fn run(&mut self, statement: &Statement<'_>, interrupts: &mut Interrupts) -> Result<()> {
         let began = Instant::now();
-        let mut interrupts = Interrupts::listen()?;
+        // Ctrl-C may have come between two statements.
+        interrupts.cancel(future::ready(Ok(()))).await?;
         let status = StatusLine::start();
-        let (outcome, interrupted) = self.execute(statement.text, &status, &mut interrupts).await?;
+        let (outcome, interrupted) = self.execute(statement.text, &status, interrupts).await?;
         let summary = match outcome {
             Outcome::Updated(count) if count > 0 => format!("OK, {} written", counted(count.unsigned_abs(), "row")),
             Outcome::Updated(_) => "OK".to_owned(),
             Outcome::Rows(_) if interrupted => return Err(Error::Cancelled),
             Outcome::Rows(rows) => {
                 let rows = rows.on_progress(status.reporter());
-                let written = interrupts.guard(self.output.write(rows, &status.bar)).await?;
+                let written = interrupts.cancel(self.output.write(rows, &status.bar)).await?;
                 let rows = counted(written.rows, "row");
                 if written.cut_short { format!("First {rows}; --max-rows shows more") } else { rows }
             }
@@ -83,7 +86,7 @@ impl Runner {
             () = interrupts.next() => {
                 interrupted = true;
                 cancelling();
-                interrupts.guard(start).await?
+                interrupts.abandon(start).await?
             }
         };
         while execution.is_running() && !interrupted {
@@ -102,7 +105,10 @@ impl Runner {
             }
             execution.finish().await
         };
-        Ok((interrupts.guard(finish).await?, interrupted))
+        match interrupts.abandon(finish).await {
+            Err(error) if interrupted && error.code() == Some(Code::Cancelled) => Err(Error::Cancelled),
+            outcome => Ok((outcome?, interrupted)),
+        }
     }
 }
 

@@ -369,4 +369,13 @@ mod tests {
             assert_eq!(rows[1..], ["3:é\"\r\n|z", "5:1|2"], "{shift}");
         }
     }
+
+    #[test]
+    fn any_value_survives_quoting_and_any_text_is_read_or_refused() {
+        for text in crate::fuzz::texts("a é \" , ; \t \r \n ␣ sep=", 12, 3000) {
+            let quoted = format!("a,b\n1,\"{}\"", text.replace('"', "\"\""));
+            assert_eq!(read(quoted).unwrap(), [format!("2:1|{text}")]);
+            assert!(read(&text).err().is_none_or(|error| error.starts_with("line ")), "{text:?}");
+        }
+    }
 }

@@ -219,4 +219,24 @@ mod tests {
         let cells = json::elements(r#"[{"a": [1], "b": "1"}, null, {"A": [2.5], "c": {}}]"#).unwrap();
         assert_eq!(infer(cells), "STRUCT<a ARRAY<DOUBLE>, b STRING, c STRING>");
     }
+
+    #[test]
+    fn every_value_converts_to_the_type_chosen_for_it() {
+        let pieces = "0 1 12 345 99999999999999999999 . , - + e E / : ␣ 2024-01-02 1/2/2024 1500-01-01 T 03:04:05 \
+            .123456789 Z PM é NaN true [ ] [1] {\"a\": } {} null \"x\"";
+        let texts: Vec<_> = crate::fuzz::texts(pieces, 4, 60_000).collect();
+        for (pair, mark) in texts.chunks(2).zip([DecimalMark::Point, DecimalMark::Comma].into_iter().cycle()) {
+            let json = format!("[{}]", pair.join(","));
+            let csv: Vec<_> = pair.iter().map(|text| Cell::Field(text.into())).collect();
+            let json = json::elements(&json).unwrap_or_default();
+            for (cells, mark) in [(&csv[..1], mark), (&csv, mark), (&json, DecimalMark::Point)] {
+                let notation = Notation { mark, dates: DateStyle::DayFirst, zone: "UTC".parse().unwrap() };
+                let mut kind = Kind::Unknown;
+                cells.iter().for_each(|cell| kind.merge(Kind::of(cell, &notation, true).unwrap()));
+                let field = Field::new("v", kind.data_type(), true);
+                let converted = super::super::convert::to_array(cells, cells.len(), &field, &notation);
+                assert!(converted.is_ok(), "{cells:?}: {converted:?}");
+            }
+        }
+    }
 }
