@@ -1,0 +1,57 @@
+//! The flags that configure catalogs and the query engine.
+
+use std::collections::BTreeMap;
+use std::fs;
+use std::path::{Path, PathBuf};
+
+use clap::Args;
+use java_properties::PropertiesIter;
+use paimon_query::EngineConfig;
+
+use crate::Fatal;
+use crate::limits::parse_size;
+
+#[derive(Args)]
+#[group(id = EngineArgs::GROUP)]
+pub struct EngineArgs {
+    /// A Spark setting, such as spark.sql.catalog.NAME.warehouse=DIR; overrides the properties file
+    #[arg(long, value_name = "KEY=VALUE", value_parser = parse_setting)]
+    conf: Vec<(String, String)>,
+    /// Spark settings in the format of spark-defaults.conf
+    #[arg(long, value_name = "FILE")]
+    properties_file: Option<PathBuf>,
+    /// Memory that running queries may hold before they spill, such as 8gb
+    #[arg(long, value_name = "SIZE", value_parser = parse_size)]
+    memory_limit: Option<usize>,
+}
+
+impl EngineArgs {
+    pub const GROUP: &str = "engine";
+
+    pub fn config(self, warehouse: &str) -> Result<EngineConfig, Fatal> {
+        let mut conf = match &self.properties_file {
+            Some(path) => read_properties(path).map_err(|error| format!("Cannot read {}: {error}", path.display()))?,
+            None => BTreeMap::new(),
+        };
+        conf.extend(self.conf);
+        Ok(EngineConfig { warehouse: warehouse.to_owned(), conf, memory_limit: self.memory_limit })
+    }
+}
+
+fn parse_setting(text: &str) -> Result<(String, String), &'static str> {
+    match text.split_once('=') {
+        Some((key, value)) if !key.trim().is_empty() => Ok((key.trim().to_owned(), value.trim().to_owned())),
+        _ => Err("expected KEY=VALUE"),
+    }
+}
+
+/// Reads a Java properties file as Spark does: as UTF-8, and without the spaces that trail a value.
+fn read_properties(path: &Path) -> Result<BTreeMap<String, String>, Fatal> {
+    let mut settings = BTreeMap::new();
+    PropertiesIter::new_with_encoding(fs::read_to_string(path)?.as_bytes(), encoding_rs::UTF_8).read_into(
+        |key, value| {
+            settings.insert(key, value.trim().to_owned());
+        },
+    )?;
+    Ok(settings)
+}

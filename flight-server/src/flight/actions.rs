@@ -1,0 +1,153 @@
+//! DoAction: preparing, cancelling and the session actions.
+
+use std::collections::HashMap;
+use std::sync::Arc;
+
+use arrow_flight::sql::{
+    ActionCancelQueryRequest, ActionCancelQueryResult, ActionClosePreparedStatementRequest,
+    ActionCreatePreparedStatementRequest, ActionCreatePreparedStatementResult, ProstMessageExt,
+};
+use arrow_flight::{Action, ActionType, CancelFlightInfoRequest, CancelFlightInfoResult, CancelStatus, FlightInfo};
+use bytes::Bytes;
+use paimon_flight_proto::flight::session_option_value::OptionValue;
+use paimon_flight_proto::flight::set_session_options_result::{self, ErrorValue};
+use paimon_flight_proto::flight::{
+    CloseSessionResult, GetSessionOptionsResult, SessionOptionValue, SetSessionOptionsRequest, SetSessionOptionsResult,
+    close_session_result,
+};
+use prost::Message;
+use tonic::Code;
+
+use super::request::{self, Request, decode, unpack};
+use super::statements::dataset_schema;
+use super::{Service, wire};
+use crate::error::{Error, Result};
+use crate::session::{Caller, options};
+
+const PREPARE: &str = "CreatePreparedStatement";
+const CLOSE_PREPARED: &str = "ClosePreparedStatement";
+const CANCEL: &str = "CancelFlightInfo";
+const CANCEL_QUERY: &str = "CancelQuery";
+const SET_OPTIONS: &str = "SetSessionOptions";
+const GET_OPTIONS: &str = "GetSessionOptions";
+const CLOSE_SESSION: &str = "CloseSession";
+
+pub fn list() -> [ActionType; 7] {
+    [
+        (PREPARE, "Checks a statement and returns its handle, its columns and its parameters"),
+        (CLOSE_PREPARED, "Frees a prepared statement"),
+        (CANCEL, "Stops the statement behind a FlightInfo"),
+        (CANCEL_QUERY, "The older form of CancelFlightInfo"),
+        (SET_OPTIONS, "Sets the catalog, the schema or any option that SET accepts"),
+        (GET_OPTIONS, "Returns the catalog, the schema and every option that is set"),
+        (CLOSE_SESSION, "Ends the session and frees its prepared statements"),
+    ]
+    .map(|(name, description)| ActionType { r#type: name.to_owned(), description: description.to_owned() })
+}
+
+impl Service {
+    /// Returns the body of the action's result, if it has one.
+    pub(super) async fn act(self: Arc<Self>, caller: Caller, action: Action) -> Result<Option<Vec<u8>>> {
+        let executor = self.executor.clone();
+        let body = action.body;
+        Ok(Some(match action.r#type.as_str() {
+            PREPARE => executor.spawn(async move { self.prepare(&caller, body).await }).await?,
+            CLOSE_PREPARED => {
+                let request: ActionClosePreparedStatementRequest = unpack(body)?;
+                self.prepared.close(request::decode_handle(request.prepared_statement_handle)?);
+                return Ok(None);
+            }
+            CANCEL => {
+                let request: CancelFlightInfoRequest = decode(body, "CancelFlightInfoRequest")?;
+                CancelFlightInfoResult::new(self.cancel(request.info.unwrap_or_default()).await?).encode_to_vec()
+            }
+            CANCEL_QUERY => {
+                let info = decode(unpack::<ActionCancelQueryRequest>(body)?.info, "FlightInfo")?;
+                // The two actions number their outcomes alike.
+                ActionCancelQueryResult { result: self.cancel(info).await?.into() }.as_any().encode_to_vec()
+            }
+            SET_OPTIONS => {
+                self.sessions.keep(&caller)?;
+                executor.spawn(set_options(caller, body)).await?
+            }
+            GET_OPTIONS => executor.spawn(get_options(caller)).await?,
+            CLOSE_SESSION => {
+                self.sessions.close(&caller)?;
+                self.prepared.close_all_of(caller.id());
+                self.stop_polls_of(caller.id());
+                CloseSessionResult { status: close_session_result::Status::Closed.into() }.encode_to_vec()
+            }
+            "BeginTransaction" | "EndTransaction" | "BeginSavepoint" | "EndSavepoint" => {
+                return Err(request::no_transactions());
+            }
+            "CreatePreparedSubstraitPlan" => return Err(Error::unsupported("Substrait")),
+            other => return Err(Error::unsupported(format!("The action `{other}`"))),
+        }))
+    }
+
+    async fn prepare(&self, caller: &Caller, body: Bytes) -> Result<Vec<u8>> {
+        let request: ActionCreatePreparedStatementRequest = unpack(body)?;
+        request::refuse_transaction(request.transaction_id.as_ref())?;
+        let statement = caller.session().await?.prepare(&request.query).await?;
+        let result = ActionCreatePreparedStatementResult {
+            dataset_schema: wire::serialize_schema(&dataset_schema(&statement))?,
+            parameter_schema: wire::serialize_schema(&wire::described(statement.parameter_schema()))?,
+            prepared_statement_handle: request::encode_handle(self.prepared.add(
+                caller.id(),
+                &request.query,
+                statement,
+            )?),
+        };
+        Ok(result.as_any().encode_to_vec())
+    }
+
+    async fn cancel(&self, info: FlightInfo) -> Result<CancelStatus> {
+        match Request::from_command(info.app_metadata.clone()) {
+            Ok(Request::Poll(id)) => self.cancel_polled(id).await,
+            _ => self.cancel_endpoints(info),
+        }
+    }
+
+    pub(super) fn cancel_endpoints(&self, info: FlightInfo) -> Result<CancelStatus> {
+        let ticket = info.endpoint.into_iter().find_map(|endpoint| endpoint.ticket);
+        self.cancel_result(ticket.ok_or_else(|| Error::invalid("The FlightInfo to cancel names no statement"))?)
+    }
+}
+
+async fn set_options(caller: Caller, body: Bytes) -> Result<Vec<u8>> {
+    let request: SetSessionOptionsRequest = decode(body, "SetSessionOptionsRequest")?;
+    let session = caller.session().await?;
+    let mut requested: Vec<_> = request.session_options.into_iter().collect();
+    requested.sort_by_key(|(name, _)| !options::is_catalog(name));
+    let mut errors = HashMap::new();
+    for (name, value) in requested {
+        if let Err(error) = options::set(session, &name, value.option_value.map(as_text).as_deref()).await {
+            let value = match error.code() {
+                Code::NotFound | Code::Unimplemented if options::is_setting(&name) => ErrorValue::InvalidName,
+                Code::NotFound | Code::InvalidArgument => ErrorValue::InvalidValue,
+                _ => ErrorValue::Error,
+            };
+            // The reply has no room for the reason.
+            tracing::info!(option = ?name, reason = ?error.to_string(), "A session option was refused");
+            errors.insert(name, set_session_options_result::Error { value: value.into() });
+        }
+    }
+    Ok(SetSessionOptionsResult { errors }.encode_to_vec())
+}
+
+fn as_text(value: OptionValue) -> String {
+    match value {
+        OptionValue::StringValue(text) => text,
+        OptionValue::BoolValue(flag) => flag.to_string(),
+        OptionValue::Int64Value(number) => number.to_string(),
+        OptionValue::DoubleValue(number) => number.to_string(),
+        OptionValue::StringListValue(list) => list.values.join(","),
+    }
+}
+
+async fn get_options(caller: Caller) -> Result<Vec<u8>> {
+    let session_options = options::all(caller.session().await?)
+        .map(|(name, value)| (name, SessionOptionValue { option_value: Some(OptionValue::StringValue(value)) }))
+        .collect();
+    Ok(GetSessionOptionsResult { session_options }.encode_to_vec())
+}

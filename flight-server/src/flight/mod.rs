@@ -1,0 +1,67 @@
+//! The Arrow Flight and Flight SQL protocols.
+//!
+//! This implements `FlightService` itself, because arrow-flight's `FlightSqlService` has no way to offer GetSchema,
+//! PollFlightInfo or the session actions.
+
+mod actions;
+mod gateway;
+mod grpc;
+mod metadata;
+mod polls;
+mod prepared;
+mod puts;
+mod request;
+mod results;
+mod statements;
+mod tables;
+mod upload;
+mod wire;
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use paimon_query::Engine;
+
+pub use self::gateway::Gateway;
+use self::polls::PolledStatement;
+use self::prepared::PreparedStatements;
+use self::results::PendingResult;
+use crate::executor::Executor;
+use crate::limits::Limits;
+use crate::registry::Registry;
+use crate::session::Sessions;
+
+const SWEEP_INTERVAL: Duration = Duration::from_secs(1);
+
+/// Everything that the server holds for its clients.
+pub struct Service {
+    executor: Executor,
+    sessions: Sessions,
+    prepared: PreparedStatements,
+    results: Registry<PendingResult>,
+    polls: Registry<PolledStatement>,
+}
+
+impl Service {
+    pub fn start(engine: Arc<Engine>, limits: &Limits, executor: Executor) -> Arc<Self> {
+        let service = Arc::new(Self {
+            executor,
+            sessions: Sessions::new(engine, limits),
+            prepared: PreparedStatements::new(limits),
+            results: Registry::new("results", limits.max_results, limits.result_timeout),
+            polls: Registry::new("polled statements", limits.max_results, limits.result_timeout),
+        });
+        tokio::spawn(service.clone().expire_idle_state());
+        service
+    }
+
+    async fn expire_idle_state(self: Arc<Self>) {
+        loop {
+            tokio::time::sleep(SWEEP_INTERVAL).await;
+            self.sessions.sweep();
+            self.prepared.sweep();
+            self.results.sweep();
+            self.polls.sweep();
+        }
+    }
+}

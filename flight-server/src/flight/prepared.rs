@@ -1,0 +1,97 @@
+//! Prepared statements and the parameters bound to them.
+
+use std::sync::Arc;
+
+use arrow::array::RecordBatch;
+use paimon_query::Prepared;
+use parking_lot::Mutex;
+use tokio::sync::{OwnedSemaphorePermit, Semaphore};
+
+use crate::error::{Error, Result};
+use crate::limits::Limits;
+use crate::registry::{Id, Registry};
+
+/// Memory is counted in these units, because a semaphore hands out at most `u32::MAX` permits at a time.
+const UNIT_BYTES: usize = 64;
+
+pub struct PreparedStatement {
+    pub statement: Arc<Prepared>,
+    session: Id,
+    bound: Mutex<Arc<Parameters>>,
+    _text_memory: OwnedSemaphorePermit,
+}
+
+impl PreparedStatement {
+    pub fn bind(&self, parameters: Parameters) {
+        *self.bound.lock() = Arc::new(parameters);
+    }
+
+    pub fn bound(&self) -> Arc<Parameters> {
+        self.bound.lock().clone()
+    }
+}
+
+/// Rows of parameter values, which count against the memory limit until they are dropped.
+#[derive(Default)]
+pub struct Parameters {
+    pub batches: Vec<RecordBatch>,
+    memory: Vec<OwnedSemaphorePermit>,
+}
+
+pub struct PreparedStatements {
+    statements: Registry<PreparedStatement>,
+    memory: Arc<Semaphore>,
+}
+
+impl PreparedStatements {
+    pub fn new(limits: &Limits) -> Self {
+        Self {
+            statements: Registry::new("prepared statements", limits.max_prepared_statements, limits.session_timeout),
+            memory: Arc::new(Semaphore::new(limits.max_prepared_memory / UNIT_BYTES)),
+        }
+    }
+
+    pub fn add(&self, session: Id, sql: &str, statement: Prepared) -> Result<Id> {
+        self.statements.add(PreparedStatement {
+            statement: Arc::new(statement),
+            session,
+            bound: Mutex::default(),
+            _text_memory: self.reserve(sql.len())?,
+        })
+    }
+
+    pub fn get(&self, id: Id) -> Result<Arc<PreparedStatement>> {
+        self.statements.get(id).ok_or_else(|| {
+            Error::not_found("The prepared statement was closed, has expired or is another server's. Prepare it again")
+        })
+    }
+
+    /// Adds `batch`, which occupies `bytes`, to `parameters`.
+    pub fn append(&self, parameters: &mut Parameters, batch: RecordBatch, bytes: usize) -> Result<()> {
+        parameters.memory.push(self.reserve(bytes)?);
+        parameters.batches.push(batch);
+        Ok(())
+    }
+
+    pub fn close(&self, id: Id) {
+        self.statements.remove(id);
+    }
+
+    pub fn close_all_of(&self, session: Id) {
+        self.statements.remove_where(|prepared| prepared.session == session);
+    }
+
+    pub fn sweep(&self) {
+        self.statements.sweep();
+    }
+
+    fn reserve(&self, bytes: usize) -> Result<OwnedSemaphorePermit> {
+        let units = u32::try_from(bytes.div_ceil(UNIT_BYTES)).ok();
+        units.and_then(|units| self.memory.clone().try_acquire_many_owned(units).ok()).ok_or_else(|| {
+            Error::exhausted(
+                "Prepared statements and their parameters exceed --max-prepared-memory. \
+                 Bind fewer rows at a time, or use bulk ingest",
+            )
+        })
+    }
+}

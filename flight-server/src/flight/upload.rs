@@ -1,0 +1,61 @@
+//! Decodes the messages of a DoPut.
+
+use arrow::array::RecordBatch;
+use arrow::datatypes::SchemaRef;
+use arrow_flight::decode::{DecodedPayload, FlightDataDecoder};
+use arrow_flight::error::FlightError;
+use arrow_flight::{FlightData, FlightDescriptor};
+use futures::{StreamExt, TryStreamExt, future, stream};
+use paimon_query::{BatchStream, Error, ErrorKind, Result};
+use tonic::{Code, Streaming};
+
+pub struct Upload {
+    pub descriptor: FlightDescriptor,
+    decoder: FlightDataDecoder,
+}
+
+impl Upload {
+    pub async fn open(mut messages: Streaming<FlightData>) -> Result<Self> {
+        let mut first = messages.message().await.map_err(|status| failure(status.into()))?.unwrap_or_default();
+        let descriptor = first.flight_descriptor.take();
+        let descriptor = descriptor.ok_or_else(|| Error::invalid("The first message of a DoPut needs a descriptor"))?;
+        // The descriptor may travel alone, as may application metadata.
+        let data =
+            stream::iter([Ok(first)]).chain(messages).try_filter(|data| future::ready(!data.data_header.is_empty()));
+        Ok(Self { descriptor, decoder: FlightDataDecoder::new(data.err_into()) })
+    }
+
+    /// The schema and the batches that follow it, unless the client sent no data at all.
+    pub async fn batches(mut self) -> Result<Option<(SchemaRef, BatchStream)>> {
+        let schema = loop {
+            match self.decoder.try_next().await.map_err(failure)?.map(|message| message.payload) {
+                Some(DecodedPayload::Schema(schema)) => break schema,
+                Some(_) => {}
+                None => return Ok(None),
+            }
+        };
+        let batches = self.decoder.map_err(failure).try_filter_map(|message| future::ready(batch(message.payload)));
+        Ok(Some((schema, batches.boxed())))
+    }
+}
+
+fn batch(payload: DecodedPayload) -> Result<Option<RecordBatch>> {
+    match payload {
+        DecodedPayload::RecordBatch(batch) => Ok(Some(batch)),
+        DecodedPayload::Schema(_) => Err(Error::invalid("The upload has a second schema")),
+        DecodedPayload::None => Ok(None),
+    }
+}
+
+fn failure(error: FlightError) -> Error {
+    match error {
+        FlightError::Tonic(status) if matches!(status.code(), Code::OutOfRange | Code::ResourceExhausted) => {
+            Error::new(
+                ErrorKind::ResourceExhausted,
+                format!("A batch exceeds --max-message-size. Send smaller batches. {}", status.message()),
+            )
+        }
+        FlightError::Tonic(status) => Error::new(ErrorKind::Aborted, status.message()),
+        other => Error::invalid(format!("The upload is not valid Arrow data: {other}")),
+    }
+}

@@ -1,0 +1,99 @@
+//! State that clients refer to by id, bounded in number and in idle time.
+
+use std::collections::HashMap;
+use std::num::NonZeroUsize;
+use std::sync::Arc;
+use std::time::{Duration, Instant};
+
+use parking_lot::Mutex;
+
+use crate::error::{Error, Result};
+
+/// Drawn from a cryptographic generator, so it cannot be guessed.
+pub type Id = u128;
+
+/// A value counts as in use while anyone holds its `Arc`, and is then neither expired nor evicted.
+pub struct Registry<T> {
+    /// The plural noun for the values.
+    noun: &'static str,
+    capacity: NonZeroUsize,
+    idle_timeout: Duration,
+    entries: Mutex<HashMap<Id, Entry<T>>>,
+}
+
+struct Entry<T> {
+    value: Arc<T>,
+    last_used: Instant,
+}
+
+impl<T> Entry<T> {
+    fn in_use(&self) -> bool {
+        Arc::strong_count(&self.value) > 1
+    }
+}
+
+impl<T> Registry<T> {
+    pub fn new(noun: &'static str, capacity: NonZeroUsize, idle_timeout: Duration) -> Self {
+        Self { noun, capacity, idle_timeout, entries: Mutex::default() }
+    }
+
+    /// Stores `value` under a new id.
+    pub fn add(&self, value: T) -> Result<Id> {
+        let id = rand::random();
+        self.insert(id, Arc::new(value))?;
+        Ok(id)
+    }
+
+    /// When full, evicts and returns the value that has been idle longest.
+    pub fn insert(&self, id: Id, value: Arc<T>) -> Result<Option<Arc<T>>> {
+        let mut entries = self.entries.lock();
+        let mut evicted = None;
+        if entries.len() >= self.capacity.get() {
+            let idle = entries.iter().filter(|(_, entry)| !entry.in_use());
+            let Some((&oldest, _)) = idle.min_by_key(|(_, entry)| entry.last_used) else {
+                return Err(Error::exhausted(format!(
+                    "All {} {} that the server allows are in use",
+                    self.capacity, self.noun
+                )));
+            };
+            evicted = entries.remove(&oldest).map(|entry| entry.value);
+        }
+        entries.insert(id, Entry { value, last_used: Instant::now() });
+        Ok(evicted)
+    }
+
+    pub fn get(&self, id: Id) -> Option<Arc<T>> {
+        let mut entries = self.entries.lock();
+        let entry = entries.get_mut(&id).filter(|entry| !self.has_expired(entry))?;
+        entry.last_used = Instant::now();
+        Some(entry.value.clone())
+    }
+
+    pub fn remove(&self, id: Id) -> Option<Arc<T>> {
+        self.entries.lock().remove(&id).map(|entry| entry.value)
+    }
+
+    pub fn remove_where(&self, matches: impl Fn(&T) -> bool) {
+        self.extract(|entry| matches(&entry.value));
+    }
+
+    /// Frees what has expired, and restarts the idle time of what is in use.
+    pub fn sweep(&self) {
+        let now = Instant::now();
+        self.extract(|entry| {
+            if entry.in_use() {
+                entry.last_used = now;
+            }
+            now.duration_since(entry.last_used) > self.idle_timeout
+        });
+    }
+
+    fn has_expired(&self, entry: &Entry<T>) -> bool {
+        !entry.in_use() && entry.last_used.elapsed() > self.idle_timeout
+    }
+
+    /// Returns the entries so that they, which may be whole query plans, are dropped outside the lock.
+    fn extract(&self, mut matches: impl FnMut(&mut Entry<T>) -> bool) -> Vec<(Id, Entry<T>)> {
+        self.entries.lock().extract_if(|_, entry| matches(entry)).collect()
+    }
+}
