@@ -83,3 +83,64 @@ async fn file_names(table: &Table, manifests: &[ManifestMeta]) -> Result<HashSet
     let files = table.live_files(manifests, |_| Ok(true)).await?;
     Ok(files.iter().map(|entry| entry.file.file_name.clone()).collect())
 }
+
+#[cfg(test)]
+mod tests {
+    use std::sync::Arc;
+
+    use super::*;
+    use crate::catalog::{Catalog, CreateMode, FileSystemCatalog, Identifier, TableDefinition};
+    use crate::spec::{DataField, DataType, Datum, TypeKind};
+    use crate::write::{TableWriter, WriteMode};
+    use crate::{Storage, StorageConfig};
+
+    /// A table with snapshots 1 to 4, which are also returned.
+    async fn history(dir: &tempfile::TempDir) -> Result<(Table, Vec<Arc<Snapshot>>)> {
+        let storage = Storage::new(&StorageConfig::default())?;
+        let catalog = FileSystemCatalog::open(storage, "paimon", dir.path().to_str().unwrap()).await?;
+        let name = Identifier::new("default", "t");
+        let fields = vec![DataField::new(0, "n", DataType::nullable(TypeKind::Int))];
+        catalog.create_table(&name, TableDefinition { fields, ..Default::default() }, CreateMode::Create).await?;
+        let (table, mut snapshots) = (catalog.get_table(&name).await?, Vec::new());
+        for n in 1..=4 {
+            let mut writer = TableWriter::new(table.clone(), WriteMode::Append).await?;
+            let rows = vec![Datum::Int(n).to_array(&TypeKind::Int, 1)?];
+            writer.write(arrow::array::RecordBatch::try_new(table.schema().to_arrow(), rows)?).await?;
+            writer.commit().await?;
+            snapshots.extend(table.latest_snapshot().await?);
+        }
+        Ok((table, snapshots))
+    }
+
+    #[tokio::test]
+    async fn a_name_that_expiry_or_rollback_freed_is_given_back() -> Result<()> {
+        // The snapshots that are removed, and the id that a writer who missed that goes for.
+        for (removed, id) in [(1..=2, 2), (1..=3, 2), (1..=2, 1), (3..=4, 4)] {
+            let dir = tempfile::tempdir()?;
+            let (table, snapshots) = history(&dir).await?;
+            for id in removed {
+                table.io().delete(&table.snapshot_path(id)).await?;
+            }
+            let (before, files) = (table.snapshot_ids().await?, NewFiles::new(table.io()));
+            let parent = snapshots.iter().find(|snapshot| snapshot.id == id - 1);
+            let stale = Snapshot { id, commit_user: "late".into(), ..Snapshot::clone(&snapshots[3]) };
+            let outcome = publish(&table, parent.map(AsRef::as_ref), &stale, [&files; 2], &|| true).await;
+            assert!(matches!(outcome, Ok(Outcome::Lost)), "snapshot {id}");
+            assert_eq!(table.snapshot_ids().await?, before);
+        }
+        Ok(())
+    }
+
+    #[tokio::test]
+    async fn a_snapshot_whose_parent_expired_at_once_stands() -> Result<()> {
+        let dir = tempfile::tempdir()?;
+        let (table, snapshots) = history(&dir).await?;
+        for pair in snapshots.windows(2) {
+            table.io().delete(&table.snapshot_path(pair[0].id)).await?;
+            assert!(is_in_history(&table, Some(&pair[0]), &pair[1]).await?);
+        }
+        // Once it is gone too, nothing tells whether it ever counted.
+        assert!(is_in_history(&table, Some(&snapshots[0]), &snapshots[1]).await.is_err());
+        Ok(())
+    }
+}

@@ -1,0 +1,8 @@
+//! The storage API against real folders.
+#![cfg(test)]
+
+mod concurrency;
+mod failures;
+mod histories;
+mod support;
+mod values;
