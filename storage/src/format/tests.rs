@@ -109,7 +109,13 @@ fn generate(random: &mut StdRng, data_type: &DataType, rows: usize) -> ArrayRef 
 }
 
 fn options() -> Options {
-    let pairs = [("orc.row.index.stride", "1001"), ("orc.stripe.size", "200 kb"), ("orc.compress.size", "4096")];
+    let pairs = [
+        ("orc.row.index.stride", "1001"),
+        ("orc.stripe.size", "200 kb"),
+        ("orc.compress.size", "4096"),
+        ("parquet.page.row.count.limit", "700"),
+        ("parquet.block.size", "200000"),
+    ];
     Options(pairs.into_iter().map(|(key, value)| (key.into(), value.into())).collect())
 }
 
@@ -161,11 +167,13 @@ const CODECS: [(FileFormat, &[&str]); 2] = [
 
 #[test]
 fn any_rows_read_back_as_written() {
-    for (format, codecs) in CODECS {
+    let parquet: &[&str] = &["none", "zstd", "gzip", "snappy", "lz4", "lz4_raw"];
+    for (format, codecs) in CODECS.into_iter().chain([(FileFormat::Parquet, parquet)]) {
         for (codec, rows) in codecs.iter().zip([9000, 9000, 1001, 1, 0, 500]) {
-            let (batch, bytes) = sample(format, codec, rows);
+            let (fields, (batch, bytes)) = (fields(format), sample(format, codec, rows));
             for ranges in [(0, 777, 777), (1001, 5, 1500), (2500, 9000, 9000)] {
-                let compare = |column, start, read: ArrayRef| {
+                let compare = |column: usize, start, read: ArrayRef| {
+                    let read = crate::evolve::conform(read, &fields[column].data_type).unwrap();
                     let expected = batch.column(column).slice(start, read.len());
                     assert!(
                         !read.is_empty() && read == expected,
