@@ -3,6 +3,7 @@
 //! Unknown options cannot be refused wholesale, because users keep their own properties among them. Unknown types,
 //! file formats and manifest versions are refused where they are decoded.
 
+use crate::merge::MergeRules;
 use crate::spec::{BucketMode, Options, TableSchema};
 use crate::{Error, Result};
 
@@ -28,7 +29,6 @@ const UNREADABLE: Rules = &[
     ("vector-field", When::Set),
     ("file.format", When::Not(&["parquet", "orc", "avro"])),
     ("manifest.format", When::Not(&["avro"])),
-    ("deletion-vectors.enabled", When::True),
     ("deletion-vectors.merge-on-read", When::True),
     ("postpone.merge-on-read", When::True),
     ("pk-clustering-override", When::True),
@@ -38,7 +38,6 @@ const UNREADABLE: Rules = &[
     ("scan.fallback-*branch", When::Set),
     ("scan.primary-branch", When::Set),
     ("chain-table.enabled", When::True),
-    ("fields.*.default-value", When::Set),
     ("index-file-in-data-file-dir", When::True),
     ("data-file.external-paths", When::Set),
     // Stored with the table, these would make every query time travel.
@@ -55,9 +54,8 @@ const UNREADABLE: Rules = &[
     ("incremental-to-auto-tag", When::Set),
 ];
 
-const UNREADABLE_WITH_PRIMARY_KEY: Rules = &[("merge-engine", When::Not(&["deduplicate"]))];
-
 const UNWRITABLE: Rules = &[
+    ("deletion-vectors.enabled", When::True),
     ("bucket-function.type", When::Not(&["default"])),
     ("rowkind.field", When::Set),
     ("upsert-key", When::Set),
@@ -71,6 +69,7 @@ const UNWRITABLE: Rules = &[
 ];
 
 const UNWRITABLE_WITH_PRIMARY_KEY: Rules = &[
+    ("merge-engine", When::Not(&["deduplicate"])),
     ("changelog-producer", When::Not(&["none"])),
     ("force-lookup", When::True),
     ("ignore-delete", When::True),
@@ -82,7 +81,8 @@ const UNWRITABLE_WITH_PRIMARY_KEY: Rules = &[
 
 /// `schema` is the table's own, without the options of a statement.
 pub fn check_read(schema: &TableSchema) -> Result<()> {
-    refuse(first_used(schema, UNREADABLE, UNREADABLE_WITH_PRIMARY_KEY), "a table with")
+    refuse(first_used(schema, UNREADABLE, &[]), "a table with")?;
+    MergeRules::new(schema).map(drop)
 }
 
 pub fn check_write(schema: &TableSchema) -> Result<()> {
@@ -111,8 +111,7 @@ fn used(options: &Options, pattern: &str, when: When) -> Option<String> {
         None => key == pattern,
     };
     let (key, value) = options.0.iter().filter(|(key, _)| matches(key)).find(|(key, value)| match when {
-        // An empty default is a default all the same.
-        When::Set => !value.trim().is_empty() || key.starts_with("fields."),
+        When::Set => !value.trim().is_empty(),
         When::True => options.is(key, "true"),
         When::Not(implemented) => !implemented.iter().any(|choice| options.is(key, choice)),
     })?;

@@ -11,6 +11,7 @@ pub mod format;
 pub mod history;
 pub mod inspect;
 pub mod io;
+pub mod merge;
 pub mod names;
 pub mod read;
 pub mod scan;

@@ -3,12 +3,13 @@
 use std::ops::Range;
 use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::atomic::{AtomicBool, Ordering};
-use std::sync::{Arc, OnceLock};
+use std::sync::{Arc, OnceLock, Weak};
 
 use arrow::array::{Array, ArrayRef, AsArray, StringArray};
 use arrow::datatypes::Int8Type;
 use parking_lot::Mutex;
 
+use super::morsel::Blocks;
 use crate::cache::{CacheKey, unique_id};
 use crate::format::{ColumnStats, FileFormat, FileReader, PartReader, Zone};
 use crate::io::InputFile;
@@ -45,7 +46,8 @@ struct CachedColumn {
 /// An opened data file. Clones share it.
 #[derive(Clone)]
 pub(super) struct DataFile {
-    storage: Arc<Storage>,
+    /// Weak, because the cache can hold files.
+    storage: Weak<Storage>,
     input: InputFile,
     footer: Arc<Footer>,
     pub meta: SplitFile,
@@ -74,11 +76,19 @@ impl DataFile {
                 footer
             }
         };
-        Ok(Self { storage, input, footer, meta: meta.clone() })
+        Ok(Self { storage: Arc::downgrade(&storage), input, footer, meta: meta.clone() })
     }
 
     pub fn blocks(&self) -> &[Block] {
         &self.footer.blocks
+    }
+
+    pub fn block_of(&self, row: usize) -> usize {
+        self.blocks().partition_point(|block| block.rows.end <= row)
+    }
+
+    pub fn memory_size(&self) -> usize {
+        self.footer.reader.memory_size()
     }
 
     pub fn rows(&self) -> usize {
@@ -94,7 +104,8 @@ impl DataFile {
     pub fn columns<'a>(&self, fields: impl IntoIterator<Item = &'a DataField>) -> Result<Columns> {
         let mut stored = Vec::new();
         let sources = fields.into_iter().map(|field| self.source(field, &mut stored)).collect::<Result<_>>()?;
-        Ok(Columns { file: self.clone(), sources, stored, part: None })
+        let storage = self.storage.upgrade().ok_or_else(|| Error::internal("the storage is closed"))?;
+        Ok(Columns { storage, file: self.clone(), sources, held: vec![None; stored.len()], stored, part: None })
     }
 
     fn source(&self, field: &DataField, stored: &mut Vec<DataField>) -> Result<Source> {
@@ -194,11 +205,28 @@ enum Source {
 
 /// Reads some columns of a file. It is fastest from block to ascending block.
 pub(super) struct Columns {
+    storage: Arc<Storage>,
     pub file: DataFile,
     sources: Vec<Source>,
     /// The fields as they were written.
     stored: Vec<DataField>,
+    /// For each of them, the last whole block.
+    held: Vec<Option<(usize, ArrayRef)>>,
     part: Option<OpenPart>,
+}
+
+/// When a decoded block goes into the cache.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(super) enum Keep {
+    /// For keys, which every later upsert and lookup probes.
+    Always,
+    IfRepeated,
+    /// For files that are about to be replaced.
+    Never,
+}
+
+pub(super) fn row_kind_names(kinds: &[i8]) -> ArrayRef {
+    Arc::new(StringArray::from_iter_values(kinds.iter().map(|&kind| ["+I", "-U", "+U", "-D"][kind as usize & 3])))
 }
 
 struct OpenPart {
@@ -208,8 +236,12 @@ struct OpenPart {
     positions: Vec<usize>,
 }
 
-impl Columns {
-    pub fn stats(&self, column: usize, block: usize) -> Option<&ColumnStats> {
+impl Blocks for Columns {
+    fn rows(&self, block: usize) -> Range<usize> {
+        self.file.blocks()[block].rows.clone()
+    }
+
+    fn stats(&self, column: usize, block: usize) -> Option<&ColumnStats> {
         match &self.sources[column] {
             Source::Constant(_, stats) => Some(stats),
             Source::Stored { slot, cached } => {
@@ -222,36 +254,48 @@ impl Columns {
         }
     }
 
-    /// Some rows of a block, counted from its start. The block is cached once it is asked for a second time.
-    pub fn read(&mut self, column: usize, block: usize, rows: Range<usize>) -> Result<ArrayRef> {
-        self.fetch(column, block, rows, false)
+    fn read(&mut self, column: usize, block: usize, rows: Range<usize>) -> Result<ArrayRef> {
+        self.fetch(column, block, rows, Keep::IfRepeated)
+    }
+}
+
+impl Columns {
+    pub fn len(&self) -> usize {
+        self.sources.len()
     }
 
-    /// A whole block, cached at once: for keys, which every later upsert and lookup probes.
-    pub fn read_and_keep(&mut self, column: usize, block: usize) -> Result<ArrayRef> {
-        self.fetch(column, block, 0..self.file.blocks()[block].rows.len(), true)
+    /// A whole block. Asking for it again costs nothing.
+    pub fn block(&mut self, column: usize, block: usize, keep: Keep) -> Result<ArrayRef> {
+        let rows = 0..self.rows(block).len();
+        let Source::Stored { slot, .. } = self.sources[column] else { return self.fetch(column, block, rows, keep) };
+        let array = match self.held[slot].take() {
+            Some((held, array)) if held == block => array,
+            _ => self.fetch(column, block, rows, keep)?,
+        };
+        self.held[slot] = Some((block, array.clone()));
+        Ok(array)
     }
 
-    fn fetch(&mut self, column: usize, block: usize, rows: Range<usize>, keep: bool) -> Result<ArrayRef> {
+    fn fetch(&mut self, column: usize, block: usize, rows: Range<usize>, keep: Keep) -> Result<ArrayRef> {
         let (slot, cached) = match &self.sources[column] {
             Source::Constant(array, _) => return Ok(array.slice(0, rows.len())),
             Source::Stored { slot, cached } => (*slot, cached.clone()),
         };
         let key = CacheKey::Piece(cached.id, block as u64);
-        if let Some(array) = self.file.storage.cache.get::<ArrayRef>(&key) {
+        if let Some(array) = self.storage.cache.get::<ArrayRef>(&key) {
             return Ok(array.slice(rows.start, rows.len()));
         }
-        if !cached.touched[block].swap(true, Ordering::Relaxed) && !keep {
+        if keep == Keep::Never || keep == Keep::IfRepeated && !cached.touched[block].swap(true, Ordering::Relaxed) {
             return self.decode(slot, &cached, block, rows);
         }
-        let mut array = self.decode(slot, &cached, block, 0..self.file.blocks()[block].rows.len())?;
+        let mut array = self.decode(slot, &cached, block, 0..self.rows(block).len())?;
         array.shrink_to_fit();
-        self.file.storage.cache.insert(key, Arc::new(array.clone()), array.get_array_memory_size());
+        self.storage.cache.insert(key, Arc::new(array.clone()), array.get_array_memory_size());
         Ok(array.slice(rows.start, rows.len()))
     }
 
     fn decode(&mut self, slot: usize, cached: &CachedColumn, block: usize, rows: Range<usize>) -> Result<ArrayRef> {
-        let Self { file, stored, part: open, .. } = self;
+        let Self { storage, file, stored, part: open, .. } = self;
         let Block { part, rows: block_rows } = &file.blocks()[block];
         let first = block_rows.start - file.footer.parts[*part].start;
         let rows = first + rows.start..first + rows.end;
@@ -263,7 +307,7 @@ impl Columns {
             let open = match open.take().filter(continues) {
                 Some(part) => open.insert(part),
                 None => {
-                    let reader = file.footer.reader.open_part(&file.storage, &file.input, *part, stored)?;
+                    let reader = file.footer.reader.open_part(storage, &file.input, *part, stored)?;
                     open.insert(OpenPart { reader, block, positions: vec![0; stored.len()] })
                 }
             };
@@ -275,9 +319,7 @@ impl Columns {
             evolve::conform(array, &written.data_type)
         })?;
         if cached.field_id == DataField::ROW_KIND_ID {
-            let name = |&kind: &i8| ["+I", "-U", "+U", "-D"][kind as usize & 3];
-            let kinds = array.as_primitive::<Int8Type>().values();
-            return Ok(Arc::new(StringArray::from_iter_values(kinds.iter().map(name))));
+            return Ok(row_kind_names(array.as_primitive::<Int8Type>().values()));
         }
         evolve::convert(array, &written.data_type, &cached.read_as)
             .map_err(|error| error.context(format!("column `{}` of {}", written.name, file.input.path())))

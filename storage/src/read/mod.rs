@@ -2,27 +2,32 @@
 //!
 //! Because the merge is settled before any value is looked at, every filter is safe at every level.
 
+mod deletions;
 mod file;
 mod filter;
-mod merge;
+mod folded;
+mod gather;
 mod morsel;
 mod run;
+mod survivors;
+mod versions;
 
-use std::collections::HashSet;
+use std::collections::{HashMap, HashSet};
 use std::sync::Arc;
 use std::sync::atomic::AtomicU64;
 
-use arrow::array::{Array, ArrayRef, RecordBatch};
+use arrow::array::{Array, ArrayRef, RecordBatch, StringArray};
 use arrow::datatypes::SchemaRef;
 pub use filter::RowFilter;
 use futures::stream::BoxStream;
 use itertools::Itertools;
-use merge::{Merger, Narrowing};
 pub use run::ScanRun;
+use survivors::{Merger, Narrowing};
+pub use versions::{VersionBatch, VersionReader};
 
 use crate::scan::{Interval, Plan, Predicate};
-use crate::spec::{BinaryRow, DataField, arrow_schema};
-use crate::{Error, Result, Table, TableView};
+use crate::spec::{BinaryRow, DataField, DataType, Options, TypeKind, arrow_schema};
+use crate::{Error, Result, Table, TableView, evolve};
 
 #[derive(Debug, Clone, Default)]
 pub struct ScanRequest {
@@ -47,6 +52,8 @@ pub struct ScanMetrics {
 pub struct Scan {
     table: Table,
     fields: Arc<[DataField]>,
+    /// What stands in for NULL in some columns, each as an array of one value.
+    defaults: HashMap<usize, ArrayRef>,
     plan: Arc<Plan>,
     merger: Arc<Merger>,
     projection: Vec<usize>,
@@ -73,7 +80,8 @@ impl TableView {
         let in_view = |columns: Vec<usize>| columns.into_iter().map(|column| column + offset).collect_vec();
         let (partition_columns, key_columns) = (in_view(schema.partition_columns()?), in_view(schema.key_columns()?));
 
-        let predicate = Predicate::And(request.filters.iter().map(|filter| filter.predicate()).collect());
+        let defaults = default_values(&schema.options, &fields)?;
+        let predicate = stored_predicate(&request.filters, &defaults);
         let mut plan = self.plan(&predicate).await?;
         let (of_partitions, of_rows): (Vec<_>, Vec<_>) = request.filters.into_iter().partition(|filter| {
             !partition_columns.is_empty() && filter.columns().iter().all(|column| partition_columns.contains(column))
@@ -84,8 +92,9 @@ impl TableView {
         let points = key_columns.iter().map(|&column| predicate.points(column).map(|points| points.len()));
         let scan = Scan {
             table: self.table.clone(),
+            defaults,
             plan: Arc::new(plan),
-            merger: Arc::new(Merger::new(self)?),
+            merger: Arc::new(Merger::new(schema, self.audit_log)?),
             schema: arrow_schema(request.projection.iter().map(|&column| &fields[column])),
             fields: fields.into(),
             needed: request.projection.iter().copied().sorted().dedup().collect(),
@@ -111,6 +120,23 @@ impl TableView {
         }
         Ok(ScanRun::new(Arc::new(self.scan(request).await?)).stream())
     }
+}
+
+/// The values of `fields.<name>.default-value`, which replace NULL after the merge.
+fn default_values(options: &Options, fields: &[DataField]) -> Result<HashMap<usize, ArrayRef>> {
+    let default = |(column, field): (usize, &DataField)| {
+        let text = Arc::new(StringArray::from(vec![options.get(&format!("fields.{}.default-value", field.name))?]));
+        let value = evolve::convert(text, &DataType::nullable(TypeKind::STRING), &field.data_type);
+        Some(value.map(|value| (column, value)).map_err(|error| error.context(format!("default of `{}`", field.name))))
+    };
+    fields.iter().enumerate().filter_map(default).collect()
+}
+
+/// What the filters say about stored values. Statistics know nothing of defaults.
+fn stored_predicate(filters: &[Arc<dyn RowFilter>], defaults: &HashMap<usize, ArrayRef>) -> Predicate {
+    let on_stored =
+        filters.iter().filter(|filter| !filter.columns().iter().any(|column| defaults.contains_key(column)));
+    Predicate::And(on_stored.map(|filter| filter.predicate()).collect())
 }
 
 /// Settles a filter on partition columns once for each partition, whatever its expression.
@@ -201,6 +227,6 @@ impl Scan {
     }
 
     fn current_predicate(&self) -> Predicate {
-        Predicate::And(self.filters.iter().map(|filter| filter.predicate()).collect())
+        stored_predicate(&self.filters, &self.defaults)
     }
 }

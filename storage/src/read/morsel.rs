@@ -4,46 +4,78 @@ use std::ops::Range;
 use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
 
-use arrow::array::{Array, ArrayRef, BooleanArray, BooleanBufferBuilder, RecordBatch, RecordBatchOptions};
+use arrow::array::{Array, ArrayRef, BooleanArray, BooleanBufferBuilder, RecordBatch, RecordBatchOptions, Scalar};
 use arrow::buffer::BooleanBuffer;
-use arrow::compute::{FilterBuilder, FilterPredicate};
+use arrow::compute::kernels::zip::zip;
+use arrow::compute::{FilterBuilder, FilterPredicate, is_not_null};
 
-use super::file::{Columns, DataFile};
+use super::file::DataFile;
+use super::folded::{Folded, FoldedColumns};
 use super::{RowFilter, Scan};
 use crate::Result;
+use crate::format::ColumnStats;
 use crate::scan::Predicate;
 
 /// Enough blocks to pay for opening their columns, and few enough to share a file among cores.
 const MORSEL_BLOCKS: usize = 48;
+/// A folded block draws on several stored ones.
+const FOLDED_MORSEL_BLOCKS: usize = 12;
 /// How often, in blocks, dynamic filters are asked for their predicates and idle ones are tried again.
 const REFRESH_BLOCKS: usize = 8;
 /// Under one selected row in this many, picking the rows out costs less than testing all.
 const SPARSE: usize = 16;
 
+/// Rows that come in numbered blocks of columns.
+pub(super) trait Blocks: Send {
+    fn rows(&self, block: usize) -> Range<usize>;
+
+    fn stats(&self, column: usize, block: usize) -> Option<&ColumnStats>;
+
+    /// `rows` count from the start of the block.
+    fn read(&mut self, column: usize, block: usize, rows: Range<usize>) -> Result<ArrayRef>;
+}
+
+enum Origin {
+    File(DataFile),
+    Folded(Arc<Folded>),
+}
+
 pub(super) struct Morsel {
-    file: DataFile,
-    /// The file's surviving rows. `None` is all.
+    origin: Origin,
+    /// The surviving rows of the whole origin. `None` is all.
     alive: Option<BooleanBuffer>,
     blocks: Range<usize>,
 }
 
 impl Morsel {
-    pub fn divide(file: &DataFile, alive: Option<&BooleanBuffer>) -> Vec<Self> {
+    pub fn of_file(file: &DataFile, alive: Option<&BooleanBuffer>) -> Vec<Self> {
         let mut morsels: Vec<Self> = Vec::new();
         for (index, block) in file.blocks().iter().enumerate() {
             match morsels.last_mut() {
                 Some(last) if last.blocks.len() < MORSEL_BLOCKS || !file.can_start_at(block) => last.blocks.end += 1,
-                _ => morsels.push(Self { file: file.clone(), alive: alive.cloned(), blocks: index..index + 1 }),
+                _ => morsels.push(Self {
+                    origin: Origin::File(file.clone()),
+                    alive: alive.cloned(),
+                    blocks: index..index + 1,
+                }),
             }
         }
         morsels
+    }
+
+    pub fn of_folded(folded: &Arc<Folded>) -> impl Iterator<Item = Self> {
+        (0..folded.block_count()).step_by(FOLDED_MORSEL_BLOCKS).map(|start| Self {
+            origin: Origin::Folded(folded.clone()),
+            alive: Some(folded.alive.clone()),
+            blocks: start..folded.block_count().min(start + FOLDED_MORSEL_BLOCKS),
+        })
     }
 }
 
 pub(super) struct MorselReader {
     scan: Arc<Scan>,
     /// The columns of `scan.needed`, in that order.
-    columns: Columns,
+    columns: Box<dyn Blocks>,
     alive: Option<BooleanBuffer>,
     blocks: Range<usize>,
     predicate: Predicate,
@@ -56,8 +88,15 @@ pub(super) struct MorselReader {
 
 impl MorselReader {
     pub fn new(scan: Arc<Scan>, morsel: Morsel) -> Result<Self> {
+        let fields = scan.needed.iter().map(|&column| &scan.fields[column]);
+        let columns: Box<dyn Blocks> = match morsel.origin {
+            Origin::File(file) => Box::new(file.columns(fields)?),
+            Origin::Folded(folded) => {
+                Box::new(FoldedColumns::new(scan.table.storage().clone(), scan.merger.clone(), folded, fields))
+            }
+        };
         Ok(Self {
-            columns: morsel.file.columns(scan.needed.iter().map(|&column| &scan.fields[column]))?,
+            columns,
             alive: morsel.alive,
             blocks: morsel.blocks,
             predicate: scan.current_predicate(),
@@ -76,7 +115,7 @@ impl MorselReader {
     pub fn step(&mut self) -> Result<Option<RecordBatch>> {
         let scan = self.scan.clone();
         while let Some(block) = self.blocks.next() {
-            let rows = self.columns.file.blocks()[block].rows.clone();
+            let rows = self.columns.rows(block);
             let stats = |column| self.columns.stats(scan.needed.binary_search(&column).ok()?, block);
             let selected = self.predicate.may_match(&stats).then(|| match &self.alive {
                 Some(alive) => alive.slice(rows.start, rows.len()),
@@ -145,7 +184,10 @@ impl MorselReader {
             if let Some((from, array)) = &self.loaded[slot] {
                 return Ok(array.slice(start - from, rows));
             }
-            let array = self.columns.read(slot, block, start..start + rows)?;
+            let mut array = self.columns.read(slot, block, start..start + rows)?;
+            if let Some(default) = scan.defaults.get(column).filter(|_| array.null_count() > 0) {
+                array = zip(&is_not_null(&array)?, &array, &Scalar::new(default))?;
+            }
             self.loaded[slot] = Some((start, array.clone()));
             Ok(array)
         };

@@ -69,18 +69,24 @@ async fn open_split(scan: Arc<Scan>, index: usize) -> Result<Arc<Mutex<VecDeque<
     let (split, table) = (&scan.plan.splits[index], &scan.table);
     let dir = table.bucket_dir(&split.partition, split.bucket)?;
     let survivors = scan.merger.survivors(table, &dir, split, scan.narrowing()).await?;
+    let only_counts = scan.needed.is_empty() && scan.filters.is_empty();
     let mut work = VecDeque::new();
-    for (file, alive) in split.files.iter().zip(&survivors).filter(|(file, _)| file.has_rows) {
+    for (file, alive) in split.files.iter().zip(&survivors.files).filter(|(file, _)| file.has_rows) {
         let stored = file.entry.file.row_count as usize;
         if alive.count == 0 {
             scan.metrics.rows_skipped.fetch_add(stored as u64, Relaxed);
-        } else if scan.needed.is_empty() && scan.filters.is_empty() {
+        } else if only_counts {
             scan.metrics.rows_read.fetch_add(stored as u64, Relaxed);
             work.push_back(Work::Rows(alive.count));
         } else {
             let file = DataFile::open(table, &dir, file).await?;
-            work.extend(Morsel::divide(&file, alive.bits.as_ref()).into_iter().map(Work::Morsel));
+            work.extend(Morsel::of_file(&file, alive.bits.as_ref()).into_iter().map(Work::Morsel));
         }
+    }
+    match &survivors.folded {
+        Some(folded) if only_counts => work.push_back(Work::Rows(folded.alive.count_set_bits())),
+        Some(folded) => work.extend(Morsel::of_folded(folded).map(Work::Morsel)),
+        None => {}
     }
     Ok(Arc::new(Mutex::new(work)))
 }

@@ -13,7 +13,8 @@ pub use predicate::{Predicate, Test};
 use pruning::Pruner;
 pub(crate) use pruning::{distrust_floats, keeps_order};
 
-use crate::spec::{BinaryRow, ManifestEntry, ManifestMeta, TableSchema};
+use crate::merge::MergeRules;
+use crate::spec::{BinaryRow, FileKind, IndexManifestEntry, ManifestEntry, ManifestMeta, TableSchema};
 use crate::{Contents, Error, Result, TableView};
 
 /// Files of one bucket that are read without regard to any others.
@@ -30,10 +31,32 @@ pub struct Split {
 pub struct SplitFile {
     pub entry: Arc<ManifestEntry>,
     pub schema: Arc<TableSchema>,
+    pub deletions: Option<DeletionFile>,
     /// It can hold a version of a matching key.
     pub has_keys: bool,
     /// It can hold a matching row.
     pub has_rows: bool,
+}
+
+/// Where a data file's deletion vector is.
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub struct DeletionFile {
+    pub index_file: Arc<str>,
+    pub offset: u64,
+    pub length: u64,
+}
+
+/// The deletion vectors among these index files, by the name of their data file.
+pub fn deletion_files(index: &[IndexManifestEntry]) -> HashMap<&str, DeletionFile> {
+    let mut files = HashMap::new();
+    for entry in index.iter().filter(|entry| entry.kind == FileKind::Add) {
+        let index_file: Arc<str> = entry.file_name.as_str().into();
+        for vector in entry.deletion_vectors.iter().flatten() {
+            let (offset, length) = (u64::from(vector.offset as u32), u64::from(vector.length as u32));
+            files.insert(vector.data_file.as_str(), DeletionFile { index_file: index_file.clone(), offset, length });
+        }
+    }
+    files
 }
 
 #[derive(Debug, Clone, Default)]
@@ -62,12 +85,23 @@ impl TableView {
         // Postponed files, in bucket -2, stay invisible until a compaction gives them real buckets.
         entries.retain(|entry| entry.bucket >= 0 && pruner.keeps_bucket(entry));
 
+        let (rules, keyed) = (MergeRules::new(table.schema())?, table.schema().has_primary_key());
+        let (mut merged, mut index) = (false, Arc::default());
+        if let Contents::Snapshot(Some(snapshot)) = &self.contents {
+            merged = keyed;
+            entries.retain(|entry| entry.file.level > 0 || !rules.hides_level_zero());
+            if rules.deletion_vectors {
+                index = table.index_manifest(snapshot).await?;
+            }
+        }
+        let mut vectors = deletion_files(&index);
         let mut schemas = HashMap::new();
         for id in entries.iter().map(|entry| entry.file.schema_id).unique().collect_vec() {
             schemas.insert(id, table.schema_by_id(id).await?);
         }
-        let keyed = table.schema().has_primary_key();
-        let merged = keyed && matches!(self.contents, Contents::Snapshot(_));
+        // Above level 0 such tables hold each key once, unless their vectors were switched on over older files.
+        let unique = |schema: &Arc<TableSchema>| MergeRules::new(schema).is_ok_and(|rules| rules.hides_level_zero());
+        merged &= !(rules.hides_level_zero() && schemas.values().all(unique));
         let mut splits = Vec::new();
         let mut buckets: IndexMap<(&BinaryRow, i32), Vec<SplitFile>> = IndexMap::new();
         for entry in &entries {
@@ -77,7 +111,8 @@ impl TableView {
             let schema = schemas[&entry.file.schema_id].clone();
             let has_keys = !keyed || pruner.keeps_keys(&entry.file);
             let has_rows = has_keys && pruner.keeps_values(entry, &schema);
-            let file = SplitFile { entry: entry.clone(), schema, has_keys, has_rows };
+            let deletions = vectors.remove(entry.file.file_name.as_str());
+            let file = SplitFile { entry: entry.clone(), schema, deletions, has_keys, has_rows };
             if merged {
                 buckets.entry((&entry.partition, entry.bucket)).or_default().push(file);
             } else if has_rows {
@@ -89,7 +124,10 @@ impl TableView {
                 });
             }
         }
-        let matching = buckets.into_iter().filter(|(_, files)| files.iter().any(|file| file.has_rows));
+        // A folded row can match although none of its versions does.
+        let may_fold = |files: &[SplitFile]| rules.folds() && files.iter().filter(|file| file.has_keys).count() > 1;
+        let matching =
+            buckets.into_iter().filter(|(_, files)| files.iter().any(|file| file.has_rows) || may_fold(files));
         splits.extend(matching.map(|((partition, bucket), files)| Split {
             partition: partition.clone(),
             bucket,

@@ -3,6 +3,7 @@
 mod binary_row;
 mod datum;
 mod definition;
+mod deletion_vector;
 mod manifest;
 mod options;
 mod partition_path;
@@ -16,6 +17,7 @@ mod validation;
 pub use binary_row::{BinaryRow, RowEncoder, bucket_of, hash_row};
 pub use datum::Datum;
 pub use definition::{TableDefinition, find_field};
+pub use deletion_vector::decode_deletion_vector;
 pub use manifest::{
     DataFileMeta, DeletionVectorMeta, FileIdentity, FileKind, IndexManifestEntry, ManifestEntry, ManifestMeta,
     ManifestRecord, SimpleStats, decode_manifest, encode_manifest,

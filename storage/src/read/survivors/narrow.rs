@@ -4,14 +4,15 @@ use std::ops::{Bound, Range};
 
 use tokio_util::sync::CancellationToken;
 
-use super::contest::contest;
 use super::cursor::Cursor;
 use super::keys::Keys;
-use super::{Alive, Merger, Narrowing, filled};
-use crate::Result;
-use crate::read::file::{BLOCK_ROWS, DataFile};
-use crate::scan::{Interval, Split};
+use super::settle::Entrant;
+use super::{Alive, Merger, Narrowing, Survivors};
+use crate::read::file::BLOCK_ROWS;
+use crate::read::folded::{Folded, Groups};
+use crate::scan::{Interval, Split, SplitFile};
 use crate::spec::Datum;
+use crate::{Result, Table};
 
 /// Past this much work, the whole merge costs little more and can be kept.
 const MAX_ROWS: usize = 8 * BLOCK_ROWS;
@@ -33,9 +34,19 @@ impl Narrowing<'_> {
 
 impl Merger {
     /// Survivors in which rows outside the narrowing are dead too. `None` if it is not narrow after all.
-    pub(super) fn merge_narrowly(&self, files: &[DataFile], narrowing: Narrowing) -> Result<Option<Vec<Alive>>> {
-        let open = |file: &DataFile| Cursor::new(self, file, filled(file.rows(), false), CancellationToken::new());
-        let mut cursors: Vec<Cursor> = files.iter().map(open).collect::<Result<_>>()?;
+    pub(super) async fn merge_narrowly(
+        &self,
+        table: &Table,
+        dir: &str,
+        split: &Split,
+        narrowing: Narrowing<'_>,
+    ) -> Result<Option<Survivors>> {
+        let mut entrants = Vec::new();
+        for file in split.files.iter().filter(|file| file.has_keys) {
+            entrants.push(Entrant::open(table, dir, file, entrants.len(), &Alive::NONE).await?);
+        }
+        let open = |entrant: &Entrant| entrant.cursor(self, &CancellationToken::new());
+        let mut cursors: Vec<Cursor> = entrants.iter().map(open).collect::<Result<_>>()?;
         let (intervals, wanted) = match narrowing {
             Narrowing::Keys(intervals) => (intervals.to_vec(), 0),
             Narrowing::Limit(limit) => (first_keys(&mut cursors, limit)?, limit),
@@ -53,18 +64,22 @@ impl Merger {
             }
             ranges.push(found);
         }
+        let mut groups = Groups::default();
         for found in ranges {
-            for (cursor, rows) in cursors.iter_mut().zip(found) {
-                rows.clone().for_each(|row| cursor.alive.set_bit(row, true));
+            for ((cursor, entrant), rows) in cursors.iter_mut().zip(&mut entrants).zip(found) {
+                rows.clone().for_each(|row| entrant.alive.set_bit(row, !entrant.is_deleted(row)));
                 if !self.keep_retractions {
-                    cursor.drop_retractions(rows.clone())?;
+                    cursor.drop_retractions(rows.clone(), &mut entrant.alive)?;
                 }
                 cursor.cover(rows)?;
             }
-            contest(self, cursors.iter_mut().collect(), Vec::new())?;
+            cursors = self.settle(&mut entrants, cursors.into_iter().map(|cursor| (cursor, true)), &mut groups)?;
         }
-        let survivors: Vec<Alive> = cursors.into_iter().map(|cursor| Alive::new(cursor.alive)).collect();
-        Ok((survivors.iter().map(|alive| alive.count).sum::<usize>() >= wanted).then_some(survivors))
+        let folded = Folded::new(self, entrants.iter().map(|entrant| entrant.file.clone()).collect(), &groups)?;
+        let mut found = entrants.into_iter().map(|mut entrant| Alive::new(entrant.alive.finish()));
+        let of_file = |file: &SplitFile| file.has_keys.then(|| found.next()).flatten().unwrap_or(Alive::NONE);
+        let survivors = Survivors { files: split.files.iter().map(of_file).collect(), folded };
+        Ok((survivors.rows(split) >= wanted).then_some(survivors))
     }
 
     fn rows_in(&self, cursor: &mut Cursor, (low, high): &Interval) -> Result<Range<usize>> {

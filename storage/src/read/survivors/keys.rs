@@ -18,7 +18,7 @@ enum Column {
 
 /// The keys of some rows, or only their first columns.
 #[derive(Default)]
-pub(super) struct Keys {
+pub(in crate::read) struct Keys {
     first: Option<ArrayRef>,
     columns: Vec<Column>,
 }

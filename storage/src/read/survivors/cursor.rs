@@ -1,4 +1,4 @@
-//! A position among the sorted keys of one file, and the file's survivors so far.
+//! A position among the sorted keys of one file.
 
 use std::cmp::Ordering;
 use std::ops::Range;
@@ -9,44 +9,38 @@ use tokio_util::sync::CancellationToken;
 
 use super::Merger;
 use super::keys::Keys;
-use crate::read::file::{Columns, DataFile};
+use crate::read::file::{Columns, DataFile, Keep};
+use crate::read::morsel::Blocks;
 use crate::spec::{DataField, DataFileMeta, Datum, RowKind};
 use crate::{Error, Result};
 
-pub(super) struct Cursor {
+pub(in crate::read) struct Cursor {
     /// The key columns, then the sequence fields, the sequence number and the kind.
     columns: Columns,
     key_count: usize,
     field_count: usize,
     /// The block in `keys`, its rows in the file, and its other columns as far as ties needed them.
-    block: Option<usize>,
+    block: usize,
     block_rows: Range<usize>,
     keys: Keys,
     others: Vec<Option<ArrayRef>>,
     /// The current row, and the one at which the cursor is done.
     rows: Range<usize>,
-    pub alive: BooleanBufferBuilder,
     cancelled: CancellationToken,
 }
 
 impl Cursor {
-    pub fn new(
-        merger: &Merger,
-        file: &DataFile,
-        alive: BooleanBufferBuilder,
-        cancelled: CancellationToken,
-    ) -> Result<Self> {
+    pub fn new(merger: &Merger, file: &DataFile, cancelled: CancellationToken) -> Result<Self> {
         let hidden = [DataField::sequence_number(), DataField::value_kind()];
         Ok(Self {
             columns: file.columns(merger.keys.iter().chain(&merger.sequence_fields).chain(&hidden))?,
             key_count: merger.keys.len(),
             field_count: merger.sequence_fields.len(),
-            block: None,
+            block: 0,
             block_rows: 0..0,
             keys: Keys::default(),
             others: vec![None; merger.sequence_fields.len() + hidden.len()],
             rows: 0..file.rows(),
-            alive,
             cancelled,
         })
     }
@@ -86,6 +80,10 @@ impl Cursor {
         self.load()
     }
 
+    pub fn finish(&mut self) {
+        self.rows.start = self.rows.end;
+    }
+
     #[inline]
     pub fn advance(&mut self) -> Result<()> {
         self.rows.start += 1;
@@ -111,7 +109,9 @@ impl Cursor {
     }
 
     fn skip_blocks_below(&mut self, value: &Datum) {
-        for (index, block) in self.columns.file.blocks().iter().enumerate().skip(self.block_of(self.rows.start)) {
+        for (index, block) in
+            self.columns.file.blocks().iter().enumerate().skip(self.columns.file.block_of(self.rows.start))
+        {
             if self.columns.stats(0, index).and_then(|stats| stats.max.as_ref()).is_none_or(|max| max >= value) {
                 break;
             }
@@ -119,21 +119,18 @@ impl Cursor {
         }
     }
 
-    fn block_of(&self, row: usize) -> usize {
-        self.columns.file.blocks().partition_point(|block| block.rows.end <= row)
-    }
-
-    fn load(&mut self) -> Result<()> {
+    /// Reads the current row's block, unless it is at hand.
+    pub fn load(&mut self) -> Result<()> {
         if self.is_done() || self.block_rows.contains(&self.rows.start) {
             return Ok(());
         }
         if self.cancelled.is_cancelled() {
             return Err(Error::internal("the scan was dropped"));
         }
-        let block = self.block_of(self.rows.start);
-        let arrays = (0..self.key_count).map(|column| self.columns.read_and_keep(column, block));
+        let block = self.columns.file.block_of(self.rows.start);
+        let arrays = (0..self.key_count).map(|column| self.columns.block(column, block, Keep::Always));
         self.keys = Keys::new(&arrays.collect::<Result<Vec<_>>>()?)?;
-        (self.block, self.block_rows) = (Some(block), self.columns.file.blocks()[block].rows.clone());
+        (self.block, self.block_rows) = (block, self.columns.file.blocks()[block].rows.clone());
         self.others.fill(None);
         Ok(())
     }
@@ -142,7 +139,7 @@ impl Cursor {
         let row = self.key().1;
         let array = match &mut self.others[index] {
             Some(array) => array,
-            absent => absent.insert(self.columns.read_and_keep(self.key_count + index, self.block.unwrap_or(0))?),
+            absent => absent.insert(self.columns.block(self.key_count + index, self.block, Keep::Always)?),
         };
         Datum::from_array(array, row)
     }
@@ -174,16 +171,16 @@ impl Cursor {
     }
 
     /// Marks the retractions among these rows as not surviving.
-    pub fn drop_retractions(&mut self, rows: Range<usize>) -> Result<()> {
+    pub fn drop_retractions(&mut self, rows: Range<usize>, alive: &mut BooleanBufferBuilder) -> Result<()> {
         if self.meta().delete_row_count == Some(0) || rows.is_empty() {
             return Ok(());
         }
-        for block in self.block_of(rows.start)..=self.block_of(rows.end - 1) {
+        for block in self.columns.file.block_of(rows.start)..=self.columns.file.block_of(rows.end - 1) {
             let start = self.columns.file.blocks()[block].rows.start;
-            let kinds = self.columns.read_and_keep(self.key_count + self.field_count + 1, block)?;
+            let kinds = self.columns.block(self.key_count + self.field_count + 1, block, Keep::Always)?;
             for (row, &kind) in kinds.as_primitive::<Int8Type>().values().iter().enumerate() {
                 if RowKind::is_retraction(kind) {
-                    self.alive.set_bit(start + row, false);
+                    alive.set_bit(start + row, false);
                 }
             }
         }
