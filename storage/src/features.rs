@@ -55,7 +55,6 @@ const UNREADABLE: Rules = &[
 ];
 
 const UNWRITABLE: Rules = &[
-    ("deletion-vectors.enabled", When::True),
     ("bucket-function.type", When::Not(&["default"])),
     ("rowkind.field", When::Set),
     ("upsert-key", When::Set),
@@ -71,6 +70,7 @@ const UNWRITABLE: Rules = &[
 const UNWRITABLE_WITH_PRIMARY_KEY: Rules = &[
     ("merge-engine", When::Not(&["deduplicate"])),
     ("changelog-producer", When::Not(&["none"])),
+    ("deletion-vectors.enabled", When::True),
     ("force-lookup", When::True),
     ("ignore-delete", When::True),
     ("deduplicate.ignore-delete", When::True),

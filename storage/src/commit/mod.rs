@@ -3,6 +3,7 @@
 //! Each table has one committer in the process, which takes changes in turn. It checks a change against the latest
 //! snapshot, whoever wrote that, and starts over if another process gets to the next snapshot first.
 
+mod edits;
 mod live;
 mod manifests;
 mod plan;
@@ -10,10 +11,12 @@ mod publish;
 mod queue;
 mod replaced;
 mod snapshot;
+mod vectors;
 
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
+pub use edits::FileEdits;
 pub(crate) use live::LiveBuckets;
 use plan::Verdict;
 use publish::Outcome;
@@ -21,7 +24,7 @@ pub(crate) use queue::{Committers, Work, submit};
 pub use replaced::PartitionSpec;
 pub(crate) use replaced::Replaced;
 
-use crate::spec::Snapshot;
+use crate::spec::{ManifestEntry, Snapshot};
 use crate::write::{NewFiles, Staged, rewrite};
 use crate::{Error, ErrorKind, Result};
 
@@ -37,6 +40,16 @@ pub(crate) struct Change {
     pub replaced: Replaced,
     /// The state of the table that the new rows were computed from, if they were.
     pub read: Option<Option<Arc<Snapshot>>>,
+    pub edits: FileEdits,
+    /// Set by a compaction, whose files keep their sequence numbers: all files of the buckets that it worked on.
+    pub compacted: Option<Vec<Arc<ManifestEntry>>>,
+}
+
+impl Change {
+    /// Adds files, and does no more.
+    pub fn new(staged: Staged) -> Self {
+        Self { staged, replaced: Replaced::Nothing, read: None, edits: FileEdits::default(), compacted: None }
+    }
 }
 
 /// Why a change was not acknowledged.

@@ -5,7 +5,9 @@
 
 use std::collections::{HashMap, HashSet};
 
+use super::edits::check_levels;
 use super::replaced::Test;
+use super::vectors::{VectorFiles, lay_out};
 use super::{Change, LiveBuckets};
 use crate::spec::{
     BinaryRow, BucketMode, CommitKind, FileKind, IndexManifestEntry, ManifestEntry, Snapshot, TableSchema,
@@ -35,6 +37,8 @@ pub(super) struct Plan {
     pub kind: CommitKind,
     pub schema_id: i64,
     pub entries: Vec<ManifestEntry>,
+    pub changelog: Vec<ManifestEntry>,
+    pub vectors: VectorFiles,
     /// The index files that stay, unless all do.
     pub kept_indexes: Option<Vec<IndexManifestEntry>>,
     /// The partition, bucket and content of each new `HASH` index file.
@@ -52,6 +56,8 @@ pub(super) async fn plan(change: &Change, latest: Option<&Snapshot>) -> Result<V
         kind: CommitKind::Append,
         schema_id,
         entries: staged.entries.clone(),
+        changelog: Vec::new(),
+        vectors: VectorFiles::default(),
         kept_indexes: None,
         new_indexes: Vec::new(),
     };
@@ -66,17 +72,33 @@ pub(super) async fn plan(change: &Change, latest: Option<&Snapshot>) -> Result<V
         }
     } else {
         let written: HashSet<&BinaryRow> = staged.entries.iter().map(|entry| &entry.partition).collect();
-        let live = LiveBuckets::load(table, latest, |row| written.contains(row)).await?;
-        check_bucket_count(staged.layout(), &live)?;
+        let edited: HashSet<&BinaryRow> = change.edits.files().map(|file| &file.entry.partition).collect();
+        let live = LiveBuckets::load(table, latest, |row| written.contains(row) || edited.contains(row)).await?;
+        plan.changelog.clone_from(&staged.changelog);
         if !staged.assigners.is_empty() {
             indexes = HashIndex::load(table, latest, |row| written.contains(row)).await?;
         }
-        if !staged.layout().is_keyed() {
+        if change.compacted.is_none() {
+            check_bucket_count(staged.layout(), &live)?;
+        }
+        if let Some(seen) = &change.compacted {
+            check_levels(table, seen, &live)?;
+        } else if !staged.layout().is_keyed() {
             continue_numbering(&mut plan.entries, &live);
         } else if is_overtaken(staged, &live)?
             || indexes.iter().any(|(row, index)| staged.assigners.get(row).is_some_and(|ours| !ours.agrees_with(index)))
         {
             return Ok(Verdict::Rewrite);
+        }
+        if !change.edits.is_empty() {
+            let index = match latest {
+                Some(latest) => table.index_manifest(latest).await?,
+                None => Default::default(),
+            };
+            change.edits.check(table, &live, &index).await?;
+            plan.vectors = lay_out(table, &index, &change.edits, &staged.entries).await?;
+            plan.entries.splice(..0, change.edits.delete_entries());
+            plan.kind = if change.compacted.is_some() { CommitKind::Compact } else { CommitKind::Overwrite };
         }
     }
     for (partition, assigner) in &staged.assigners {
@@ -200,14 +222,19 @@ async fn kept_indexes(
     plan: &Plan,
     replaced: Option<&Test<'_>>,
 ) -> Result<Option<Vec<IndexManifestEntry>>> {
-    if replaced.is_none() && plan.new_indexes.is_empty() {
+    if replaced.is_none()
+        && plan.new_indexes.is_empty()
+        && plan.vectors.new.is_empty()
+        && plan.vectors.replaced.is_empty()
+    {
         return Ok(None);
     }
     let mut kept = Vec::new();
     let Some(latest) = latest else { return Ok(Some(kept)) };
     let renewed: HashSet<_> = plan.new_indexes.iter().map(|(partition, bucket, _)| (partition, *bucket)).collect();
     for entry in table.index_manifest(latest).await?.iter() {
-        let renewed = entry.index_type == INDEX_TYPE && renewed.contains(&(&entry.partition, entry.bucket));
+        let renewed = entry.index_type == INDEX_TYPE && renewed.contains(&(&entry.partition, entry.bucket))
+            || plan.vectors.replaced.contains(&entry.file_name);
         if !renewed && !replaced.map_or(Ok(false), |replaced| replaced(&entry.partition))? {
             kept.push(entry.clone());
         }

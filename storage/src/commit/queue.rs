@@ -10,7 +10,7 @@ use parking_lot::Mutex;
 use tokio::sync::oneshot;
 use tokio_util::sync::CancellationToken;
 
-use super::{Change, Failure, Replaced, commit};
+use super::{Change, Failure, commit};
 use crate::write::{Base, Buffer, Layout, Stager};
 use crate::{Error, Result, Storage, Table};
 
@@ -21,7 +21,7 @@ const GROUP_BYTES: usize = 64 << 20;
 pub(crate) enum Work {
     /// A small append that read nothing. It is routed and numbered only when its turn comes.
     Rows(Arc<Layout>, Buffer),
-    Change(Change),
+    Change(Box<Change>),
 }
 
 type Reply = oneshot::Sender<Result<()>>;
@@ -57,7 +57,7 @@ struct Committer {
 
 enum Turn {
     Group(Arc<Layout>, Vec<(Buffer, Reply)>),
-    Single(Change, Reply),
+    Single(Box<Change>, Reply),
 }
 
 impl Committer {
@@ -66,7 +66,7 @@ impl Committer {
             match turn {
                 Turn::Group(layout, members) => commit_group(&layout, members).await,
                 Turn::Single(change, reply) => {
-                    let outcome = commit(change, &|| !reply.is_closed()).await;
+                    let outcome = commit(*change, &|| !reply.is_closed()).await;
                     let _ = reply.send(outcome.map_err(Error::from));
                 }
             }
@@ -137,5 +137,5 @@ async fn commit_rows(layout: &Arc<Layout>, members: &[(Buffer, Reply)]) -> Resul
     let staged =
         Stager::new(layout.clone(), Base::Latest { headroom: 0 }, CancellationToken::new()).finish(rows).await?;
     let wanted = || members.iter().all(|(_, reply)| !reply.is_closed());
-    commit(Change { staged, replaced: Replaced::Nothing, read: None }, &wanted).await
+    commit(Change::new(staged), &wanted).await
 }

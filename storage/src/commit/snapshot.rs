@@ -49,11 +49,21 @@ pub(super) async fn prepare(
                     ..blank
                 });
             }
+            for (entry, content) in plan.vectors.new {
+                files.write(table.index_path(&entry.file_name), &content).await?;
+                entries.push(entry);
+            }
             if entries.is_empty() { None } else { Some(writer.write_file("index-manifest", &entries).await?.0) }
         }
     };
     let delta = writer.write_entries(plan.entries.iter().collect()).await?;
     let (delta_manifest_list, delta_size) = writer.write_file("manifest-list", &delta).await?;
+    let mut changelog_list = None;
+    if !plan.changelog.is_empty() {
+        let manifests = writer.write_entries(plan.changelog.iter().collect()).await?;
+        changelog_list = Some(writer.write_file("manifest-list", &manifests).await?);
+    }
+    let (changelog_manifest_list, changelog_manifest_list_size) = changelog_list.unzip();
     let base = writer.merge(base).await?;
     let (base_manifest_list, base_size) = writer.write_file("manifest-list", &base).await?;
 
@@ -66,8 +76,8 @@ pub(super) async fn prepare(
         base_manifest_list_size: Some(base_size),
         delta_manifest_list,
         delta_manifest_list_size: Some(delta_size),
-        changelog_manifest_list: None,
-        changelog_manifest_list_size: None,
+        changelog_manifest_list,
+        changelog_manifest_list_size,
         index_manifest,
         commit_user: format!("{user}{}", uuid::Uuid::new_v4()),
         commit_identifier: BATCH_IDENTIFIER,
@@ -77,7 +87,7 @@ pub(super) async fn prepare(
         log_offsets: Some(latest.and_then(|latest| latest.log_offsets.clone()).unwrap_or_default()),
         total_record_count: Some(previous_rows + delta_rows),
         delta_record_count: Some(delta_rows),
-        changelog_record_count: Some(0),
+        changelog_record_count: Some(plan.changelog.iter().map(|entry| entry.file.row_count).sum()),
         watermark: latest.and_then(|latest| latest.watermark),
         statistics: latest.filter(|latest| latest.schema_id == plan.schema_id).and_then(|l| l.statistics.clone()),
         other: serde_json::Map::new(),

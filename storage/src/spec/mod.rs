@@ -17,7 +17,7 @@ mod validation;
 pub use binary_row::{BinaryRow, RowEncoder, bucket_of, hash_row};
 pub use datum::Datum;
 pub use definition::{TableDefinition, find_field};
-pub use deletion_vector::decode_deletion_vector;
+pub use deletion_vector::{decode_deletion_vector, encode_deletion_vector, stored_deletion_vector};
 pub use manifest::{
     DataFileMeta, DeletionVectorMeta, FileIdentity, FileKind, IndexManifestEntry, ManifestEntry, ManifestMeta,
     ManifestRecord, SimpleStats, decode_manifest, encode_manifest,

@@ -29,8 +29,8 @@ use sink::Sink;
 pub(crate) use stage::{Base, Staged, Stager};
 pub(crate) use validate::validate_column;
 
-pub use crate::commit::PartitionSpec;
 use crate::commit::{self, Change, Replaced, Work};
+pub use crate::commit::{FileEdits, PartitionSpec};
 use crate::spec::{RowKind, Snapshot};
 use crate::{Error, Result, Table};
 
@@ -53,6 +53,7 @@ pub struct TableWriter {
     sink: Sink,
     replaced: Replaced,
     read: Option<Option<Arc<Snapshot>>>,
+    edits: FileEdits,
     rows: u64,
     /// Set while a batch is on its way in, and left set if it does not arrive.
     incomplete: bool,
@@ -70,13 +71,26 @@ impl TableWriter {
             WriteMode::OverwriteWritten => Replaced::Written,
         };
         let base = if matches!(replaced, Replaced::Nothing) { Base::Latest { headroom: 0 } } else { Base::Empty };
-        Ok(Self { sink: Sink::new(&layout, base)?, layout, replaced, read: None, rows: 0, incomplete: false })
+        Ok(Self {
+            sink: Sink::new(&layout, base)?,
+            layout,
+            replaced,
+            read: None,
+            edits: FileEdits::default(),
+            rows: 0,
+            incomplete: false,
+        })
     }
 
     /// Says that the rows were computed from this snapshot of the same table. The commit then fails with
     /// [`crate::ErrorKind::Conflict`] if the table's rows have changed since.
     pub fn depend_on(&mut self, snapshot: Option<Arc<Snapshot>>) {
         self.read = Some(snapshot);
+    }
+
+    /// Files to remove and rows to hide in the same commit, which is then an OVERWRITE.
+    pub fn edits(&mut self) -> &mut FileEdits {
+        &mut self.edits
     }
 
     /// `batch` has all of the table's columns, in order and in their Arrow types.
@@ -106,14 +120,15 @@ impl TableWriter {
             self.abort().await;
             return Err(Error::invalid("a write cannot be committed after a part of it failed"));
         }
-        if self.rows == 0 && !matches!(self.replaced, Replaced::Matching(_)) {
+        if self.rows == 0 && self.edits.is_empty() && !matches!(self.replaced, Replaced::Matching(_)) {
             return Ok(0);
         }
-        let blind = matches!(self.replaced, Replaced::Nothing) && self.read.is_none();
+        let blind = matches!(self.replaced, Replaced::Nothing) && self.read.is_none() && self.edits.is_empty();
         let work = if blind && let Some(buffer) = self.sink.take_if_within(SMALL_WRITE_BYTES) {
             Work::Rows(self.layout.clone(), buffer)
         } else {
-            Work::Change(Change { staged: self.sink.finish().await?, replaced: self.replaced, read: self.read })
+            let change = Change::new(self.sink.finish().await?);
+            Work::Change(Box::new(Change { replaced: self.replaced, read: self.read, edits: self.edits, ..change }))
         };
         commit::submit(&self.layout.table, work).await.map(|()| self.rows)
     }

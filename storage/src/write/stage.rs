@@ -40,6 +40,8 @@ pub(crate) enum Base {
 pub(crate) struct Staged {
     /// Each bucket's files are in order of their sequence numbers.
     pub entries: Vec<ManifestEntry>,
+    /// Changelog files, which the snapshot lists apart from the data.
+    pub changelog: Vec<ManifestEntry>,
     /// The choices of dynamic buckets, by partition.
     pub assigners: HashMap<BinaryRow, Assigner>,
     shared: Arc<Shared>,
@@ -94,7 +96,7 @@ impl Stager {
     pub async fn finish(self, buffer: Buffer) -> Result<Staged> {
         let Self { shared, partitions, .. } = self.write(buffer, true).await?;
         let total_buckets = if let BucketMode::Fixed(buckets) = shared.layout.buckets { buckets } else { -1 };
-        let mut staged = Staged { entries: Vec::new(), assigners: HashMap::new(), shared };
+        let mut staged = Staged { entries: Vec::new(), changelog: Vec::new(), assigners: HashMap::new(), shared };
         for (partition, state) in partitions {
             for (bucket, writer) in state.buckets {
                 let entry = |file| ManifestEntry {
