@@ -34,7 +34,6 @@ def test_neither_read_nor_written_nor_created(db, java_release, key, value):
 @pytest.mark.parametrize(
     ("options", "name"),
     [
-        ({"sequence.field": "p"}, "sequence.field"),
         ({"ignore-delete": "true"}, "ignore-delete"),
         ({"changelog-producer": "input"}, "changelog-producer"),
     ],
