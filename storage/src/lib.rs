@@ -1,6 +1,7 @@
 //! Apache Paimon tables as a library over Arrow. It knows no SQL, DataFusion or gRPC.
 
 mod avro;
+mod bounds;
 mod cache;
 pub mod catalog;
 mod commit;

@@ -77,8 +77,7 @@ impl BucketWriter {
             if shared.cancelled.is_cancelled() {
                 return Err(Error::internal("the write was abandoned"));
             }
-            let piece = &rest[..rest.len().min(piece_rows)];
-            let piece = &piece[..Some(consecutive(piece)).filter(|&rows| rows >= SLICE_ROWS).unwrap_or(piece.len())];
+            let piece = next_piece(&rest[..rest.len().min(piece_rows)]);
             rest = &rest[piece.len()..];
             self.append(shared, &RecordBatch::try_new(layout.row_schema.clone(), buffer.gather(&columns, piece)?)?)?;
         }
@@ -139,6 +138,12 @@ impl OpenFile {
         let writer = layout.format.create(output, &layout.file_fields, &layout.compression, &schema.options)?;
         Ok(Self { writer, meta, stats: FileStats::new(&layout.stats), last_key: Vec::new(), retractions: 0 })
     }
+}
+
+/// Stops short of gathering rows that could be sliced.
+fn next_piece(rows: &[RowId]) -> &[RowId] {
+    let first = consecutive(rows);
+    if first >= SLICE_ROWS || consecutive(&rows[first..]) >= SLICE_ROWS { &rows[..first] } else { rows }
 }
 
 fn file_name(layout: &Layout) -> Result<String> {

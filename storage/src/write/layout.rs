@@ -103,6 +103,7 @@ impl Layout {
             validate_key(&columns[key], &schema.fields[key])?;
         }
         let kinds: Vec<i8> = match kinds {
+            None if !self.is_keyed() => Vec::new(),
             Some(kinds) if kinds.len() == rows => kinds.iter().map(|&kind| kind as i8).collect(),
             Some(kinds) => return Err(Error::invalid(format!("{} row kinds for {rows} rows", kinds.len()))),
             None => vec![RowKind::Insert as i8; rows],

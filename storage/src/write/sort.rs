@@ -8,6 +8,7 @@ use arrow::row::{RowConverter, Rows, SortField};
 use super::layout::Layout;
 use super::rows::{Buffer, RowId};
 use crate::Result;
+use crate::bounds::prefix;
 
 /// Of the rows of one key, the one with the highest `sequence.field` stays, and among those the last to arrive.
 pub(super) fn sort_unique(layout: &Layout, buffer: &Buffer, rows: &[RowId]) -> Result<Vec<RowId>> {
@@ -39,16 +40,6 @@ pub(super) fn sort_unique(layout: &Layout, buffer: &Buffer, rows: &[RowId]) -> R
     entries.sort_unstable_by(compare);
     let groups = entries.chunk_by(|a, b| compare(a, b).is_eq());
     Ok(groups.filter_map(|group| winner(&mut group.iter().map(|entry| entry.1))).collect())
-}
-
-/// The first eight of `length` bytes as a number that orders as they do. `bytes` may run on past `length`.
-pub(super) fn prefix(bytes: &[u8], length: usize) -> u64 {
-    let word = bytes.first_chunk().copied().unwrap_or_else(|| {
-        let mut padded = [0; 8];
-        padded[..bytes.len()].copy_from_slice(bytes);
-        padded
-    });
-    u64::from_be_bytes(word) & !u64::MAX.unbounded_shr(8 * length.min(8) as u32)
 }
 
 /// Each row's key and then its number in one integer, if the keys are integers whose ranges fit.

@@ -1,9 +1,10 @@
 //! The statistics that manifests hold for a data file, taken from its rows whatever the file format.
 
-use arrow::array::{Array, ArrayRef, AsArray, RecordBatch, StringArray, downcast_primitive_array};
+use arrow::array::{Array, ArrayRef, AsArray, RecordBatch, downcast_primitive_array};
 use arrow::compute;
 use arrow::datatypes::DataType as ArrowType;
 
+use crate::bounds::{shorten, text_bounds, widen};
 use crate::spec::{BinaryRow, DataFileMeta, Datum, SimpleStats, TableSchema, TypeKind};
 use crate::{Error, Result};
 
@@ -88,11 +89,8 @@ impl FileStats {
     pub fn add(&mut self, layout: &StatsLayout, rows: &RecordBatch) -> Result<()> {
         for ((seen, array), &needs_bounds) in self.0.iter_mut().zip(rows.columns()).zip(&layout.needs_bounds) {
             seen.nulls += array.null_count() as i64;
-            if needs_bounds && let Some((min, max)) = bounds(array)? {
-                seen.bounds = Some(match seen.bounds.take() {
-                    Some((low, high)) => (low.min(min), high.max(max)),
-                    None => (min, max),
-                });
+            if needs_bounds {
+                seen.bounds = widen(seen.bounds.take(), bounds(array)?);
             }
         }
         Ok(())
@@ -126,9 +124,7 @@ fn bounds(array: &ArrayRef) -> Result<Option<(Datum, Datum)>> {
             let flags = array.as_boolean();
             compute::min_boolean(flags).map(Datum::Boolean).zip(compute::max_boolean(flags).map(Datum::Boolean))
         }
-        ArrowType::Utf8 => {
-            text_bounds(array.as_string()).map(|(min, max)| (Datum::Bytes(min.into()), Datum::Bytes(max.into())))
-        }
+        ArrowType::Utf8 => text_bounds(array.as_string()),
         kind if kind.is_primitive() => downcast_primitive_array!(
             array => primitive_bounds(array)?,
             _ => None
@@ -150,23 +146,6 @@ fn primitive_bounds<T: arrow::datatypes::ArrowNumericType>(
     Ok(Some((Datum::from_array(&both, 0)?, Datum::from_array(&both, 1)?)))
 }
 
-/// One pass, in which the first eight bytes and the length settle nearly every comparison.
-fn text_bounds(array: &StringArray) -> Option<(&[u8], &[u8])> {
-    let (offsets, bytes) = (array.value_offsets(), array.value_data());
-    let mut values = (0..array.len()).filter(|&row| array.is_valid(row)).map(|row| {
-        let (start, end) = (offsets[row] as usize, offsets[row + 1] as usize);
-        (super::sort::prefix(&bytes[start..], end - start), &bytes[start..end])
-    });
-    let is_below = |a: (u64, &[u8]), b: (u64, &[u8])| {
-        a.0 < b.0 || (a.0 == b.0 && if a.1.len().min(b.1.len()) <= 8 { a.1.len() < b.1.len() } else { a.1 < b.1 })
-    };
-    let first = values.next()?;
-    let (min, max) = values.fold((first, first), |(min, max), value| {
-        (if is_below(value, min) { value } else { min }, if is_below(max, value) { value } else { max })
-    });
-    Some((min.1, max.1))
-}
-
 fn stored_bounds(bounds: &(Datum, Datum), length: usize) -> Option<(Datum, Datum)> {
     match bounds {
         (Datum::Float(_), Datum::Float(max)) if max.is_nan() => None,
@@ -175,42 +154,8 @@ fn stored_bounds(bounds: &(Datum, Datum), length: usize) -> Option<(Datum, Datum
             Some((Datum::Float(if min == 0.0 { -0.0 } else { min }), Datum::Float(if max == 0.0 { 0.0 } else { max })))
         }
         (Datum::Bytes(min), Datum::Bytes(max)) => {
-            let min: String = str::from_utf8(min).ok()?.chars().take(length).collect();
-            Some((Datum::Bytes(min.into()), Datum::Bytes(upper_bound(str::from_utf8(max).ok()?, length)?.into())))
+            shorten(min, max, length).map(|(min, max)| (Datum::Bytes(min), Datum::Bytes(max)))
         }
         _ => Some(bounds.clone()),
-    }
-}
-
-/// A string of at most `length` characters that is not below `text`, if there is one.
-fn upper_bound(text: &str, length: usize) -> Option<String> {
-    let Some((end, _)) = text.char_indices().nth(length) else { return Some(text.to_owned()) };
-    let mut bound = text[..end].to_owned();
-    loop {
-        if let Some(next) = (bound.pop()?..=char::MAX).nth(1) {
-            bound.push(next);
-            return Some(bound);
-        }
-    }
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    #[test]
-    fn a_cut_maximum_stays_above_the_text() {
-        assert_eq!(upper_bound("abc", 3).unwrap(), "abc");
-        assert_eq!(upper_bound("abcd", 3).unwrap(), "abd");
-        assert_eq!(upper_bound("a\u{d7ff}z", 2).unwrap(), "a\u{e000}");
-        assert_eq!(upper_bound("a\u{10ffff}z", 2).unwrap(), "b");
-        assert_eq!(upper_bound("\u{10ffff}z", 1), None);
-    }
-
-    #[test]
-    fn text_bounds_see_past_the_prefix() {
-        let texts = ["a\0", "a", "zzzzzzzzb", "zzzzzzzzc", "zzzzzzzz", "b"].map(Some);
-        let texts: StringArray = texts.into_iter().chain([None]).collect();
-        assert_eq!(text_bounds(&texts), Some((&b"a"[..], &b"zzzzzzzzc"[..])));
     }
 }

@@ -1,23 +1,21 @@
 //! Writing Parquet as Java Paimon lays it out, with the columns of a row group encoded in parallel.
 
+mod column;
+mod flat;
 mod properties;
 mod schema;
 
-use std::io;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicUsize, Ordering};
 
-use arrow::array::{Array, ArrayRef, AsArray, RecordBatch, new_empty_array};
-use arrow::datatypes::{DataType as ArrowType, Field, Float32Type, Float64Type, Schema};
+use arrow::array::RecordBatch;
 use parking_lot::Mutex;
-use parquet::arrow::arrow_writer::{ArrowColumnChunk, ArrowColumnWriter, ArrowRowGroupWriterFactory, compute_leaves};
-use parquet::file::metadata::ColumnChunkMetaData;
 use parquet::file::writer::SerializedFileWriter;
-use parquet::schema::types::ColumnDescPtr;
 
+use self::column::ColumnEncoder;
 use self::properties::Settings;
 pub use self::properties::codec;
-use self::schema::{FineTimestamps, message_type, stored_array};
+use self::schema::{FineTimestamps, message_type};
 use crate::format::FileWriter;
 use crate::io::OutputFile;
 use crate::spec::{DataField, Options};
@@ -89,7 +87,7 @@ impl FileWriter for ParquetWriter {
     }
 
     fn memory_size(&self) -> usize {
-        self.pending_bytes + self.leaves().map(ArrowColumnWriter::memory_size).sum::<usize>()
+        self.pending_bytes + self.columns.iter().map(ColumnEncoder::memory_size).sum::<usize>()
     }
 
     fn close(mut self: Box<Self>) -> Result<OutputFile> {
@@ -99,31 +97,8 @@ impl FileWriter for ParquetWriter {
 }
 
 impl ParquetWriter {
-    fn leaves(&self) -> impl Iterator<Item = &ArrowColumnWriter> {
-        self.columns.iter().flat_map(|column| &column.leaves)
-    }
-
     fn encoded_bytes(&self) -> usize {
-        self.leaves().map(ArrowColumnWriter::get_estimated_total_bytes).sum()
-    }
-
-    fn start_row_group(&mut self) -> Result<()> {
-        let stored = |field: &DataField| {
-            let empty = stored_array(&new_empty_array(&field.data_type.to_arrow()), &field.data_type)?;
-            Ok(Field::new(&field.name, empty.data_type().clone(), field.data_type.nullable))
-        };
-        let stored: Vec<Field> = self.fields.iter().map(stored).collect::<Result<_>>()?;
-        // The encoders come from a second, discarded file, in which INT96 columns are plain bytes.
-        let schema = message_type(&self.fields, FineTimestamps::Bytes)?;
-        let properties = self.settings.for_row_group(self.file.schema_descr(), &self.fields, &self.pending)?;
-        let model = SerializedFileWriter::new(io::sink(), schema, Arc::new(properties))?;
-        let leaves = ArrowRowGroupWriterFactory::new(&model, Arc::new(Schema::new(stored.clone())));
-        self.columns =
-            stored.into_iter().map(|stored| ColumnEncoder { stored, leaves: Vec::new(), has_nan: false }).collect();
-        for (index, leaf) in leaves.create_column_writers(0)?.into_iter().enumerate() {
-            self.columns[model.schema_descr().get_column_root_idx(index)].leaves.push(leaf);
-        }
-        Ok(())
+        self.columns.iter().map(ColumnEncoder::size).sum()
     }
 
     fn encode_pending(&mut self) -> Result<()> {
@@ -131,7 +106,8 @@ impl ParquetWriter {
             return Ok(());
         }
         if self.columns.is_empty() {
-            self.start_row_group()?;
+            let properties = self.settings.for_row_group(self.file.schema_descr(), &self.fields, &self.pending)?;
+            self.columns = ColumnEncoder::for_fields(&self.fields, self.file.schema_descr(), properties)?;
         }
         let (batches, bytes) = (std::mem::take(&mut self.pending), std::mem::take(&mut self.pending_bytes));
         let mut jobs: Vec<_> = self.columns.iter_mut().enumerate().collect();
@@ -147,57 +123,11 @@ impl ParquetWriter {
         if std::mem::take(&mut self.group_rows) == 0 {
             return Ok(());
         }
-        let mut descriptors = self.file.schema_descr().columns().to_vec().into_iter();
         let mut group = self.file.next_row_group()?;
-        for column in self.columns.drain(..) {
-            for (leaf, descriptor) in column.leaves.into_iter().zip(&mut descriptors) {
-                let mut chunk = leaf.close()?;
-                // Bounds that leave out NaN would make readers skip it.
-                if column.has_nan || descriptor.physical_type() == parquet::basic::Type::INT96 {
-                    relabel_without_statistics(&mut chunk, descriptor)?;
-                }
-                chunk.append_to_row_group(&mut group)?;
-            }
-        }
+        self.columns.drain(..).try_for_each(|column| column.append_to(&mut group))?;
         group.close()?;
         Ok(())
     }
-}
-
-/// One top-level column of the open row group.
-struct ColumnEncoder {
-    stored: Field,
-    leaves: Vec<ArrowColumnWriter>,
-    has_nan: bool,
-}
-
-impl ColumnEncoder {
-    fn encode(&mut self, array: &ArrayRef, field: &DataField) -> Result<()> {
-        self.has_nan |= match array.data_type() {
-            ArrowType::Float32 => array.as_primitive::<Float32Type>().values().iter().any(|value| value.is_nan()),
-            ArrowType::Float64 => array.as_primitive::<Float64Type>().values().iter().any(|value| value.is_nan()),
-            _ => false,
-        };
-        let values = compute_leaves(&self.stored, &stored_array(array, &field.data_type)?)?;
-        Ok(self.leaves.iter_mut().zip(&values).try_for_each(|(leaf, values)| leaf.write(values))?)
-    }
-}
-
-/// The Arrow writer cannot encode INT96, but its pages are the same as those of 12 fixed bytes.
-fn relabel_without_statistics(chunk: &mut ArrowColumnChunk, descriptor: ColumnDescPtr) -> Result<()> {
-    let closed = chunk.close_mut();
-    let encoded = &closed.metadata;
-    closed.metadata = ColumnChunkMetaData::builder(descriptor)
-        .set_compression_codec(encoded.compression_codec())
-        .set_encodings_mask(*encoded.encodings_mask())
-        .set_num_values(encoded.num_values())
-        .set_total_compressed_size(encoded.compressed_size())
-        .set_total_uncompressed_size(encoded.uncompressed_size())
-        .set_data_page_offset(encoded.data_page_offset())
-        .set_dictionary_page_offset(encoded.dictionary_page_offset())
-        .build()?;
-    closed.column_index = None;
-    Ok(())
 }
 
 /// Runs the jobs on this thread and, if `share`, on the cores that no other file is being encoded on.
