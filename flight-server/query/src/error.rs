@@ -3,10 +3,8 @@
 use std::fmt::Display;
 
 use arrow::error::ArrowError;
-use datafusion::common::{DataFusionError, SchemaError};
+use datafusion::common::DataFusionError;
 use datafusion::sql::sqlparser::parser::ParserError;
-
-use crate::suggest::did_you_mean;
 
 pub type Result<T, E = Error> = std::result::Result<T, E>;
 
@@ -72,6 +70,8 @@ impl Error {
     fn from_source(source: &(dyn std::error::Error + 'static)) -> Self {
         if let Some(error) = source.downcast_ref::<Self>() {
             error.clone()
+        } else if let Some(error) = source.downcast_ref::<paimon_storage::Error>() {
+            error.clone().into()
         } else if let Some(error) = source.downcast_ref::<DataFusionError>() {
             error.into()
         } else if let Some(error) = source.downcast_ref::<ArrowError>() {
@@ -80,6 +80,24 @@ impl Error {
             // DataFusion's functions wrap their libraries' complaints about arguments, such as a bad regex.
             Self::invalid(source)
         }
+    }
+}
+
+impl From<paimon_storage::Error> for Error {
+    fn from(error: paimon_storage::Error) -> Self {
+        use paimon_storage::ErrorKind as Storage;
+        let kind = match error.kind() {
+            Storage::InvalidInput => ErrorKind::InvalidArgument,
+            Storage::NotFound => ErrorKind::NotFound,
+            Storage::AlreadyExists => ErrorKind::AlreadyExists,
+            Storage::Unsupported => ErrorKind::Unimplemented,
+            Storage::Conflict => ErrorKind::Aborted,
+            Storage::Corrupt => ErrorKind::DataLoss,
+            Storage::ResourceExhausted => ErrorKind::ResourceExhausted,
+            Storage::Io => ErrorKind::Unavailable,
+            Storage::Internal => ErrorKind::Internal,
+        };
+        Self::new(kind, error)
     }
 }
 
@@ -137,13 +155,7 @@ impl From<&DataFusionError> for Error {
             E::Collection(errors) => errors.first().map_or_else(|| Self::internal(error), Into::into),
             E::ArrowError(inner, _) => inner.as_ref().into(),
             E::SQL(inner, _) => inner.as_ref().into(),
-            E::SchemaError(inner, _) => match inner.as_ref() {
-                SchemaError::FieldNotFound { field, valid_fields } => {
-                    let hint = did_you_mean(&field.name, valid_fields.iter().map(|column| column.name.as_str()));
-                    Self::invalid(format!("Column `{}` does not exist.{hint}", field.flat_name()))
-                }
-                other => Self::invalid(other),
-            },
+            E::SchemaError(inner, _) => Self::invalid(inner),
             E::Plan(message) | E::Execution(message) | E::Configuration(message) => Self::invalid(message),
             E::NotImplemented(message) => Self::new(ErrorKind::Unimplemented, format!("Not supported: {message}")),
             E::ResourcesExhausted(message) => Self::new(ErrorKind::ResourceExhausted, message),

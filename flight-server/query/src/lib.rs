@@ -2,13 +2,15 @@
 //!
 //! An [`Engine`] owns the catalogs and the memory pool. A [`Session`] prepares and executes statements on it.
 
+mod command;
+mod engine;
 mod error;
 mod outcome;
 mod session;
-mod suggest;
+mod sql;
 
+pub use command::ingest::{IfExists, IfMissing, Ingest};
 pub use error::{Error, ErrorKind, Result};
 pub use outcome::{BatchStream, Outcome, Progress, Rows};
-pub use session::{
-    Engine, EngineConfig, IfExists, IfMissing, Ingest, Prepared, Session, StatementKind, TableDescription, TableName,
-};
+pub use paimon_storage::StorageConfig;
+pub use session::{Engine, EngineConfig, Prepared, Session, StatementKind, TableDescription, TableName};

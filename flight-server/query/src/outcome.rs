@@ -36,6 +36,10 @@ impl Rows {
 pub struct Progress(Option<Arc<dyn Fn() -> Option<f64> + Send + Sync>>);
 
 impl Progress {
+    pub(crate) fn new(measure: impl Fn() -> Option<f64> + Send + Sync + 'static) -> Self {
+        Self(Some(Arc::new(measure)))
+    }
+
     /// The share of the input that has been read, from 0 to 1, if the size of the input is known.
     pub fn fraction(&self) -> Option<f64> {
         self.0.as_ref().and_then(|measure| measure())

@@ -34,7 +34,12 @@ impl EngineArgs {
             None => BTreeMap::new(),
         };
         conf.extend(self.conf);
-        Ok(EngineConfig { warehouse: warehouse.to_owned(), conf, memory_limit: self.memory_limit })
+        Ok(EngineConfig {
+            warehouse: warehouse.to_owned(),
+            conf,
+            memory_limit: self.memory_limit,
+            storage: Default::default(),
+        })
     }
 }
 

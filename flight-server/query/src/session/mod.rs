@@ -1,184 +1,181 @@
 //! Sessions: the entry point for statements, ingest and metadata.
-#![allow(unused_variables, dead_code)]
+
+mod engine;
+mod metadata;
+mod prepared;
+mod settings;
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use arrow::array::RecordBatch;
-use arrow::datatypes::SchemaRef;
+use arrow::datatypes::{DataType, SchemaRef};
+use datafusion::common::ScalarValue;
+pub use engine::{Engine, EngineConfig};
+pub use metadata::{TableDescription, TableName};
+use paimon_storage::Table;
+use paimon_storage::catalog::{Catalog, DEFAULT_DATABASE, Identifier};
+use parking_lot::Mutex;
+pub use prepared::{Prepared, StatementKind};
+use settings::Settings;
+pub(crate) use settings::TIME_ZONE;
 
-use crate::{BatchStream, Error, Outcome, Result, Rows};
+use crate::command::ingest::{self, Ingest};
+use crate::engine::bind::{Binder, Context, Parameters};
+use crate::engine::executor::Executor;
+use crate::engine::source::Sources;
+use crate::engine::zone::Zone;
+use crate::sql::ast;
+use crate::{BatchStream, Error, Result};
 
-fn pending<T>() -> Result<T> {
-    Err(Error::unsupported("SQL"))
+pub struct Session {
+    engine: Arc<Engine>,
+    settings: Mutex<Arc<Settings>>,
 }
-
-#[derive(Debug, Clone, Default)]
-pub struct EngineConfig {
-    /// The root of the catalog named `paimon`.
-    pub warehouse: String,
-    /// Spark settings: `spark.sql.catalog.NAME.KEY` defines catalogs, and the rest are session defaults.
-    pub conf: BTreeMap<String, String>,
-    /// Bytes that running queries may hold before they spill.
-    pub memory_limit: Option<usize>,
-}
-
-pub struct Engine;
-
-impl Engine {
-    pub async fn open(config: EngineConfig) -> Result<Arc<Self>> {
-        pending()
-    }
-
-    pub fn session(self: &Arc<Self>) -> Session {
-        Session
-    }
-}
-
-#[derive(Debug, Clone, Copy, PartialEq, Eq)]
-pub enum StatementKind {
-    /// Returns rows and changes nothing.
-    Query,
-    /// Changes tables or databases and returns a count.
-    Update,
-    /// Changes the session (USE, SET, RESET) and returns a count of 0.
-    SessionChange,
-}
-
-/// A parsed and checked statement, which any session may execute any number of times.
-pub struct Prepared {
-    kind: StatementKind,
-    result: Option<SchemaRef>,
-    parameters: SchemaRef,
-}
-
-impl Prepared {
-    pub fn kind(&self) -> StatementKind {
-        self.kind
-    }
-
-    /// The columns of the result; `None` unless this is a query.
-    pub fn result_schema(&self) -> Option<&SchemaRef> {
-        self.result.as_ref()
-    }
-
-    /// One nullable field per parameter, in binding order.
-    pub fn parameter_schema(&self) -> &SchemaRef {
-        &self.parameters
-    }
-}
-
-/// A table's name. A part left out is the session's current one.
-#[derive(Debug, Clone, Default, PartialEq, Eq)]
-pub struct TableName {
-    pub catalog: Option<String>,
-    pub database: Option<String>,
-    pub table: String,
-}
-
-#[derive(Debug, Clone, Copy, PartialEq, Eq)]
-pub enum IfMissing {
-    Create,
-    Fail,
-}
-
-#[derive(Debug, Clone, Copy, PartialEq, Eq)]
-pub enum IfExists {
-    Fail,
-    Append,
-    Replace,
-}
-
-pub struct Ingest {
-    pub table: TableName,
-    pub if_missing: IfMissing,
-    pub if_exists: IfExists,
-    /// Table properties of a table that the ingest creates, `primary-key` and `partition` among them.
-    pub options: BTreeMap<String, String>,
-}
-
-pub struct TableDescription {
-    /// The columns as a query returns them.
-    pub schema: SchemaRef,
-    /// Spark's name for each column's type, such as `VARCHAR(10)`.
-    pub type_names: Vec<String>,
-    pub column_comments: Vec<Option<String>>,
-    pub primary_keys: Vec<String>,
-    pub partition_keys: Vec<String>,
-    pub comment: Option<String>,
-}
-
-pub struct Session;
 
 impl Session {
     /// An independent session that starts with this one's settings.
-    pub fn fork(&self) -> Self {
-        Self
+    pub(crate) fn fork(&self) -> Self {
+        Self { engine: self.engine.clone(), settings: self.state().into() }
     }
 
     pub fn current_catalog(&self) -> String {
-        String::new()
+        self.state().catalog.clone()
     }
 
     pub fn current_database(&self) -> String {
-        String::new()
+        self.state().database.clone()
     }
 
     /// Switches catalog, and to its `default` database unless it is already the current catalog.
     pub fn use_catalog(&self, catalog: &str) -> Result<()> {
-        pending()
+        let catalog = self.catalog(catalog)?;
+        if catalog.name() != self.state().catalog {
+            self.move_to(catalog.name(), DEFAULT_DATABASE);
+        }
+        Ok(())
     }
 
     pub async fn use_database(&self, database: &str) -> Result<()> {
-        pending()
+        self.use_name(&[database.to_owned()]).await
     }
 
     pub fn set(&self, key: &str, value: &str) -> Result<()> {
-        pending()
+        Arc::make_mut(&mut self.settings.lock()).set(key, value)
     }
 
+    /// Returns to the server's value.
     pub fn reset(&self, key: &str) -> Result<()> {
-        pending()
+        let (defaults, key) = (&self.engine.defaults, key.to_lowercase());
+        let mut settings = self.settings.lock();
+        let settings = Arc::make_mut(&mut settings);
+        settings.values.remove(&key);
+        if key.eq_ignore_ascii_case(TIME_ZONE) {
+            settings.zone = defaults.zone.clone();
+        }
+        defaults.values.get(&key).map_or(Ok(()), |(key, value)| settings.set(key, value))
     }
 
-    /// Every setting that has been set.
+    /// Every setting that has been set. The server's own configuration, which may hold secrets, is left out.
     pub fn settings(&self) -> BTreeMap<String, String> {
-        BTreeMap::new()
-    }
-
-    /// Parses and checks one statement, changing nothing.
-    pub async fn prepare(&self, sql: &str) -> Result<Prepared> {
-        pending()
-    }
-
-    /// Runs the statement once per row of `parameters`, whose columns bind by position. Writes make one commit.
-    pub async fn execute(&self, prepared: &Prepared, parameters: &[RecordBatch]) -> Result<Outcome> {
-        pending()
+        let state = self.state();
+        state.values.iter().filter(|(key, _)| !self.is_private(key)).map(|(_, entry)| entry.clone()).collect()
     }
 
     /// Writes `batches` as one commit, matching columns by name, and returns the number of rows.
     pub async fn ingest(&self, ingest: Ingest, schema: SchemaRef, batches: BatchStream) -> Result<u64> {
-        pending()
+        ingest::execute(&self.fork(), ingest, &schema, batches).await
     }
 
-    /// Reads a whole table.
-    pub async fn scan(&self, table: &TableName) -> Result<Rows> {
-        pending()
+    fn state(&self) -> Arc<Settings> {
+        self.settings.lock().clone()
     }
 
-    pub fn list_catalogs(&self) -> Vec<String> {
-        Vec::new()
+    fn is_private(&self, key: &str) -> bool {
+        let (key, ours) =
+            (key.to_lowercase(), ["spark.sql.session.", "spark.sql.sources.", "spark.sql.parser.", "spark.paimon."]);
+        let configured = self.engine.defaults.values.get(&key);
+        !ours.iter().any(|prefix| key.starts_with(prefix))
+            && configured.is_some()
+            && configured == self.state().values.get(&key)
     }
 
-    pub async fn list_databases(&self, catalog: &str) -> Result<Vec<String>> {
-        pending()
+    fn move_to(&self, catalog: &str, database: &str) {
+        let mut settings = self.settings.lock();
+        let settings = Arc::make_mut(&mut settings);
+        (settings.catalog, settings.database) = (catalog.to_owned(), database.to_owned());
     }
 
-    pub async fn list_tables(&self, catalog: &str, database: &str) -> Result<Vec<String>> {
-        pending()
+    /// Switches to a database, which the name may qualify.
+    pub(crate) async fn use_name(&self, name: &[String]) -> Result<()> {
+        let (catalog, database) = self.resolve_database(name)?;
+        self.move_to(catalog.name(), &catalog.get_database(&database).await?.name);
+        Ok(())
     }
 
-    pub async fn describe_table(&self, table: &TableName) -> Result<TableDescription> {
-        pending()
+    pub(crate) fn setting(&self, key: &str) -> Option<String> {
+        self.state().get(key).filter(|_| !self.is_private(key)).map(str::to_owned)
+    }
+
+    pub(crate) fn overwrites_dynamically(&self) -> bool {
+        self.state().overwrites_dynamically()
+    }
+
+    /// What `SET spark.paimon.…` gives the table of this catalog, database and name.
+    pub(crate) fn table_options(&self, table: &[String]) -> BTreeMap<String, String> {
+        self.state().table_options(table)
+    }
+
+    pub(crate) fn time_zone(&self) -> Zone {
+        self.state().zone.clone()
+    }
+
+    pub(crate) fn executor(&self) -> &Executor {
+        &self.engine.executor
+    }
+
+    pub(crate) fn context(&self) -> Context {
+        let state = self.state();
+        let (catalog, database) = (state.catalog.clone(), state.database.clone());
+        Context { zone: state.zone.clone(), catalog, database, start_micros: chrono::Utc::now().timestamp_micros() }
+    }
+
+    /// The value of an expression without columns or parameters, cast to `to`.
+    pub(crate) fn constant(&self, expression: &ast::Expr, to: &DataType) -> Result<ScalarValue> {
+        let none = RecordBatch::new_empty(Arc::new(arrow::datatypes::Schema::empty()));
+        Binder::new(&self.context(), &Sources::default(), Parameters::Row(&none, 0)).constant(expression, to)
+    }
+
+    pub(crate) fn catalog(&self, name: &str) -> Result<Arc<dyn Catalog>> {
+        engine::find_catalog(&self.engine.catalogs, name)
+    }
+
+    /// Fills in the parts that a name leaves out. Whether the database exists is not checked.
+    pub(crate) fn resolve_database(&self, name: &[String]) -> Result<(Arc<dyn Catalog>, String)> {
+        let state = self.state();
+        let (catalog, database) = match name {
+            [] => (&state.catalog, &state.database),
+            [database] => (&state.catalog, database),
+            [catalog, database] => (catalog, database),
+            _ => return Err(Error::invalid(format!("The name `{}` has too many parts", name.join(".")))),
+        };
+        Ok((self.catalog(catalog)?, database.clone()))
+    }
+
+    pub(crate) fn resolve_table(&self, name: &[String]) -> Result<(Arc<dyn Catalog>, Identifier)> {
+        let (table, qualifier) = name.split_last().ok_or_else(|| Error::invalid("The table has no name"))?;
+        let (catalog, database) = self.resolve_database(qualifier)?;
+        Ok((catalog, Identifier::new(database, table)))
+    }
+
+    /// Only a folder inside a warehouse can be named, so that SQL cannot read the server's other files.
+    pub(crate) async fn table_at(&self, path: &str) -> Result<Table> {
+        let current = self.catalog(&self.current_catalog())?;
+        for catalog in [&current].into_iter().chain(&self.engine.catalogs) {
+            if let Some(table) = catalog.table_at(path).await? {
+                return Ok(table);
+            }
+        }
+        Err(Error::invalid(format!("The path {path} is not inside the warehouse of any catalog")))
     }
 }

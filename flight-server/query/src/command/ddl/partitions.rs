@@ -1,13 +1,12 @@
 //! SHOW PARTITIONS and DROP PARTITION.
 
-use arrow::array::timezone::Tz;
-use chrono::{DateTime, Offset, TimeZone};
 use itertools::Itertools;
 use paimon_storage::spec::{Datum, TableSchema, TypeKind, escape_partition_name};
 use paimon_storage::write::PartitionSpec as Selection;
 use paimon_storage::{Table, TableView, features};
 
 use crate::command::partition;
+use crate::engine::zone::Zone;
 use crate::sql::ddl::PartitionSpec;
 use crate::{Error, Result, Session};
 
@@ -67,7 +66,7 @@ async fn live_partitions(table: &Table) -> Result<Vec<Vec<(usize, Datum)>>> {
     rows.iter().map(|row| Ok(columns.iter().copied().zip(row.decode(&types)?).collect())).collect()
 }
 
-fn name(schema: &TableSchema, partition: &[(usize, Datum)], zone: &Tz) -> Result<String> {
+fn name(schema: &TableSchema, partition: &[(usize, Datum)], zone: &Zone) -> Result<String> {
     let parts = partition.iter().map(|(column, value)| {
         let field = &schema.fields[*column];
         // Spark shows an instant in the session's zone, and no timestamp with trailing zeros.
@@ -87,9 +86,9 @@ fn name(schema: &TableSchema, partition: &[(usize, Datum)], zone: &Tz) -> Result
     parts.collect::<Result<Vec<_>>>().map(|parts| parts.join("/"))
 }
 
-fn to_local(nanos: i128, zone: &Tz) -> i128 {
+fn to_local(nanos: i128, zone: &Zone) -> i128 {
     const NANOS_PER_SECOND: i128 = 1_000_000_000;
     let seconds = i64::try_from(nanos.div_euclid(NANOS_PER_SECOND)).ok();
-    let instant = seconds.and_then(|seconds| DateTime::from_timestamp(seconds, 0)).unwrap_or_default();
-    nanos + i128::from(zone.offset_from_utc_datetime(&instant.naive_utc()).fix().local_minus_utc()) * NANOS_PER_SECOND
+    let offset = seconds.and_then(|seconds| Some(zone.wall_clock(seconds)? - seconds));
+    nanos + i128::from(offset.unwrap_or(0)) * NANOS_PER_SECOND
 }

@@ -16,7 +16,9 @@ use datafusion::physical_plan::execution_plan::{Boundedness, EmissionType, Sched
 use datafusion::physical_plan::filter_pushdown::{
     ChildPushdownResult, FilterPushdownPhase, FilterPushdownPropagation, PushedDown,
 };
-use datafusion::physical_plan::metrics::{BaselineMetrics, ExecutionPlanMetricsSet, MetricBuilder, MetricType, MetricsSet};
+use datafusion::physical_plan::metrics::{
+    BaselineMetrics, ExecutionPlanMetricsSet, MetricBuilder, MetricType, MetricsSet,
+};
 use datafusion::physical_plan::stream::RecordBatchStreamAdapter;
 use datafusion::physical_plan::{
     DisplayAs, DisplayFormatType, ExecutionPlan, Partitioning, PlanProperties, StatisticsArgs,
@@ -165,7 +167,8 @@ impl ExecutionPlan for PaimonScanExec {
                 dynamic.push(ExprFilter::new(expr.clone(), self.scan.schema(), self.scan.projection(), true)?);
             }
         }
-        let answer = FilterPushdownPropagation::with_parent_pushdown_result(vec![PushedDown::No; result.parent_filters.len()]);
+        let answer =
+            FilterPushdownPropagation::with_parent_pushdown_result(vec![PushedDown::No; result.parent_filters.len()]);
         Ok(if dynamic.is_empty() { answer } else { answer.with_updated_node(self.with_filters(dynamic)) })
     }
 
@@ -187,7 +190,10 @@ impl ExecutionPlan for PaimonScanExec {
     fn metrics(&self) -> Option<MetricsSet> {
         let (scanned, totals) = (self.scan.metrics(), ExecutionPlanMetricsSet::new());
         for (name, rows) in [("rows_read", &scanned.rows_read), ("rows_skipped", &scanned.rows_skipped)] {
-            MetricBuilder::new(&totals).with_type(MetricType::Summary).global_counter(name).add(rows.load(Relaxed) as usize);
+            MetricBuilder::new(&totals)
+                .with_type(MetricType::Summary)
+                .global_counter(name)
+                .add(rows.load(Relaxed) as usize);
         }
         let mut metrics = self.metrics.clone_inner();
         totals.clone_inner().iter().for_each(|metric| metrics.push(metric.clone()));

@@ -101,7 +101,8 @@ impl Translator<'_> {
         };
         let column = cast.expr().downcast_ref::<Column>()?.index();
         let (from, to) = (self.schema.field(column).data_type(), cast.cast_type());
-        (from.is_signed_integer() && to.is_signed_integer() && from.primitive_width() <= to.primitive_width()).then_some(column)
+        (from.is_signed_integer() && to.is_signed_integer() && from.primitive_width() <= to.primitive_width())
+            .then_some(column)
     }
 
     /// A literal as a value of the column's type.
@@ -111,7 +112,9 @@ impl Translator<'_> {
         let array = match (value.data_type(), wanted) {
             (given, wanted) if given == *wanted => value.to_array(),
             (DataType::Timestamp(given, _), DataType::Timestamp(wanted, _)) if given == *wanted => value.to_array(),
-            (given, wanted) if given.is_signed_integer() && wanted.is_signed_integer() => value.cast_to(wanted).ok()?.to_array(),
+            (given, wanted) if given.is_signed_integer() && wanted.is_signed_integer() => {
+                value.cast_to(wanted).ok()?.to_array()
+            }
             _ => return None,
         };
         Datum::from_array(&array.ok()?, 0).ok()

@@ -1,0 +1,89 @@
+//! SELECT and EXPLAIN.
+
+use std::sync::Arc;
+
+use arrow::array::{RecordBatch, StringArray};
+use arrow::datatypes::{DataType, Field, Schema, SchemaRef};
+use datafusion::physical_plan::display::DisplayableExecutionPlan;
+use datafusion::physical_plan::metrics::MetricType;
+use futures::{StreamExt, TryStreamExt, stream};
+
+use super::parameters::{Bound, Inferred, inferred};
+use crate::engine::bind::{Binder, Parameters};
+use crate::engine::executor::conform;
+use crate::engine::source::Sources;
+use crate::sql::{Parsed, ast};
+use crate::{Result, Rows, Session};
+
+pub(super) async fn describe(session: &Session, parsed: &Parsed, query: &ast::Query) -> Result<(SchemaRef, Inferred)> {
+    let context = session.context();
+    let sources = Sources::load(session, &context, query, &parsed.hints, Parameters::Unknown).await?;
+    let mut binder = Binder::new(&context, &sources, Parameters::Unknown);
+    Ok((binder.query(query)?.schema(), inferred(&binder, parsed)))
+}
+
+/// The results for all rows of parameters, one after another and from the same snapshots.
+pub(super) async fn execute(
+    session: &Session,
+    parsed: &Parsed,
+    query: &ast::Query,
+    bound: Bound,
+) -> Result<(Rows, Arc<Sources>)> {
+    let Some(first) = bound.0.first().map(|batch| Parameters::Row(batch, 0)) else {
+        let (schema, _) = describe(session, parsed, query).await?;
+        return Ok((Rows::from_batch(RecordBatch::new_empty(schema)), Arc::default()));
+    };
+    let context = session.context();
+    let sources = Arc::new(Sources::load(session, &context, query, &parsed.hints, first).await?);
+    let relation = Binder::new(&context, &sources, first).query(query)?;
+    let mut rows = session.executor().rows(relation).await?;
+    if bound.row_count() == 1 {
+        return Ok((rows, sources));
+    }
+    if sources.parameterized {
+        bound.only_row("A query whose table version is a parameter")?;
+    }
+    let shared = Arc::new((session.fork(), context, sources.clone(), query.clone()));
+    let later: Vec<_> =
+        bound.0.iter().flat_map(|batch| (0..batch.num_rows()).map(|row| (batch.clone(), row))).skip(1).collect();
+    let results = stream::iter(later).then(move |(batch, row)| {
+        let shared = shared.clone();
+        async move {
+            let (session, context, sources, query) = shared.as_ref();
+            let relation = Binder::new(context, sources, Parameters::Row(&batch, row)).query(query)?;
+            session.executor().rows(relation).await.map(|rows| rows.stream)
+        }
+    });
+    let schema = rows.schema.clone();
+    rows.stream = rows.stream.chain(results.try_flatten().map(move |batch| conform(&batch?, &schema))).boxed();
+    Ok((rows, sources))
+}
+
+pub(super) fn plan_schema() -> SchemaRef {
+    Arc::new(Schema::new(vec![Field::new("plan", DataType::Utf8, true)]))
+}
+
+/// With `analyze`, the query runs when the result is read, and the plan shows what each step did.
+pub(super) async fn explain(
+    session: &Session,
+    parsed: &Parsed,
+    query: &ast::Query,
+    bound: &Bound,
+    analyze: bool,
+) -> Result<Rows> {
+    let (context, parameters) = (session.context(), bound.only_row("EXPLAIN")?);
+    let sources = Sources::load(session, &context, query, &parsed.hints, parameters).await?;
+    let relation = Binder::new(&context, &sources, parameters).query(query)?;
+    let plan = session.executor().plan(&relation.plan).await?;
+    let Rows { stream: mut batches, progress, .. } = session.executor().run(plan.clone(), relation.schema());
+    let text = async move {
+        while analyze && batches.try_next().await?.is_some() {}
+        let display = match analyze {
+            true => DisplayableExecutionPlan::with_metrics(plan.as_ref()).set_metric_types(vec![MetricType::Summary]),
+            false => DisplayableExecutionPlan::new(plan.as_ref()),
+        };
+        let text = StringArray::from(vec![display.indent(false).to_string()]);
+        Ok(RecordBatch::try_new(plan_schema(), vec![Arc::new(text)])?)
+    };
+    Ok(Rows { schema: plan_schema(), stream: stream::once(text).boxed(), progress })
+}

@@ -1,0 +1,147 @@
+//! Brings rows to a table's columns and types, and writes them as one commit. Every write ends here.
+
+use std::sync::Arc;
+
+use arrow::array::{ArrayRef, RecordBatch, StringArray, new_null_array};
+use arrow::compute::is_null;
+use arrow::compute::kernels::zip::zip;
+use arrow::datatypes::DataType;
+use futures::TryStreamExt;
+use paimon_storage::Table;
+use paimon_storage::spec::{DataField, find_field};
+use paimon_storage::write::{PartitionSpec, TableWriter};
+
+use crate::engine::kernels::cast::{CastMode, Caster};
+use crate::engine::source::options::TUNING;
+use crate::engine::types;
+use crate::engine::zone::Zone;
+use crate::{BatchStream, Error, Result, Session};
+
+/// The table that a statement writes, under the session's options.
+pub(super) async fn target(session: &Session, name: &[String]) -> Result<Table> {
+    let (catalog, name) = session.resolve_table(name)?;
+    if name.table.contains(['$', '/']) {
+        return Err(Error::invalid(format!("`{}` can only be read: write to a table by its own name", name.table)));
+    }
+    let table = catalog.get_table(&name).await?;
+    let mut options = session.table_options(&[catalog.name().to_owned(), name.database, name.table]);
+    options.retain(|key, _| TUNING.contains(&key.as_str()));
+    if options.is_empty() {
+        return Ok(table);
+    }
+    let mut schema = table.schema().as_ref().clone();
+    schema.options.0.extend(options);
+    Ok(table.with_schema(Arc::new(schema)))
+}
+
+pub(super) fn in_column(field: &DataField) -> impl Fn(Error) -> Error + use<'_> {
+    |error| error.context(format!("Cannot write column `{}`", field.name))
+}
+
+pub(super) fn check_assignable(from: &DataType, field: &DataField) -> Result<()> {
+    let to = field.data_type.to_arrow();
+    if !types::assignable(from, &to) {
+        let message = format!("it is {}, and the value is {}", types::name(&to), types::name(from));
+        return Err(in_column(field)(Error::invalid(message)));
+    }
+    Ok(())
+}
+
+/// Which of a table's columns the incoming rows fill.
+pub(super) struct Sink {
+    table: Table,
+    /// The position in the table of each incoming column.
+    supplied: Vec<usize>,
+    fixed: PartitionSpec,
+    caster: Caster,
+}
+
+impl Sink {
+    /// The incoming columns are those that `fixed` leaves open, in the table's order.
+    pub fn by_position(table: &Table, fixed: PartitionSpec, caster: Caster) -> Self {
+        let supplied =
+            (0..table.schema().fields.len()).filter(|open| fixed.0.iter().all(|(column, _)| column != open)).collect();
+        Self { table: table.clone(), supplied, fixed, caster }
+    }
+
+    /// The columns that are left out get their default, or NULL.
+    pub fn by_name<'a>(
+        table: &Table,
+        names: impl Iterator<Item = &'a String>,
+        fixed: PartitionSpec,
+        caster: Caster,
+    ) -> Result<Self> {
+        let fields = &table.schema().fields;
+        let mut filled = vec![false; fields.len()];
+        fixed.0.iter().for_each(|(column, _)| filled[*column] = true);
+        let mut supplied = Vec::new();
+        for name in names {
+            let position = find_field(fields, name)?;
+            if std::mem::replace(&mut filled[position], true) {
+                return Err(Error::invalid(format!("Column `{name}` is given twice")));
+            }
+            supplied.push(position);
+        }
+        let mut omitted = fields.iter().zip(filled).filter_map(|(field, filled)| (!filled).then_some(field));
+        if let Some(field) = omitted.find(|field| !field.data_type.nullable && field.default_text().is_none()) {
+            return Err(Error::invalid(format!("Column `{}` is NOT NULL, so it needs a value", field.name)));
+        }
+        Ok(Self { table: table.clone(), supplied, fixed, caster })
+    }
+
+    /// The columns that `width` incoming ones fill.
+    pub fn fields(&self, width: usize) -> Result<Vec<&DataField>> {
+        let fields: Vec<_> = self.supplied.iter().map(|position| &self.table.schema().fields[*position]).collect();
+        if width != fields.len() {
+            let names = itertools::join(fields.iter().map(|field| &field.name), ", ");
+            return Err(Error::invalid(format!(
+                "Expected {} values in each row, but found {width}. The columns are: {names}",
+                fields.len()
+            )));
+        }
+        Ok(fields)
+    }
+
+    pub async fn write(&self, mut writer: TableWriter, mut batches: BatchStream) -> Result<u64> {
+        let written = async {
+            while let Some(batch) = batches.try_next().await? {
+                writer.write(self.conform(&batch)?).await?;
+            }
+            Ok(())
+        };
+        match written.await {
+            Ok(()) => Ok(writer.commit().await?),
+            Err(error) => {
+                writer.abort().await;
+                Err(error)
+            }
+        }
+    }
+
+    fn conform(&self, batch: &RecordBatch) -> Result<RecordBatch> {
+        let fields = &self.table.schema().fields;
+        let mut columns: Vec<Option<ArrayRef>> = vec![None; fields.len()];
+        self.fields(batch.num_columns())?;
+        for (position, column) in self.supplied.iter().zip(batch.columns()) {
+            columns[*position] = Some(column.clone());
+        }
+        for (position, value) in &self.fixed.0 {
+            columns[*position] = Some(value.to_array(&fields[*position].data_type.kind, batch.num_rows())?);
+        }
+        let named = fields.iter().zip(columns).map(|(field, column)| {
+            let column = column.unwrap_or_else(|| new_null_array(&DataType::Null, batch.num_rows()));
+            Ok((&field.name, self.assign(&column, field).map_err(in_column(field))?, true))
+        });
+        Ok(RecordBatch::try_from_iter_with_nullable(named.collect::<Result<Vec<_>>>()?)?)
+    }
+
+    /// As in Java, a column's default replaces every NULL.
+    fn assign(&self, column: &ArrayRef, field: &DataField) -> Result<ArrayRef> {
+        let data_type = field.data_type.to_arrow();
+        let column = self.caster.cast(column, &data_type)?;
+        let Some(text) = field.default_text().filter(|_| column.null_count() > 0) else { return Ok(column) };
+        let text: ArrayRef = Arc::new(StringArray::from(vec![text]));
+        let default = Caster { zone: Zone::utc(), mode: CastMode::Strict }.cast(&text, &data_type)?;
+        Ok(zip(&is_null(&column)?, &arrow::array::Scalar::new(default), &column)?)
+    }
+}

@@ -1,0 +1,175 @@
+//! A query's tree to a DataFusion plan, with Spark's rules for names and types.
+//!
+//! DataFusion's own SQL planner follows PostgreSQL and skips clauses that it does not know. Here every expression
+//! gets its Spark type and explicit casts, every column a unique name, and anything else is refused.
+
+mod aggregate;
+mod call;
+mod coerce;
+mod expression;
+mod from;
+mod literal;
+mod operators;
+mod query;
+mod scope;
+mod select;
+mod typed;
+mod values;
+
+use std::collections::HashSet;
+use std::rc::Rc;
+use std::sync::Arc;
+
+use arrow::array::RecordBatch;
+use arrow::datatypes::{DataType, Field, Schema, SchemaRef};
+use datafusion::common::tree_node::{TreeNode, TreeNodeRecursion};
+use datafusion::common::{Column, ScalarValue};
+use datafusion::logical_expr::{Expr, LogicalPlan, Projection};
+pub(crate) use literal::parameter_index;
+pub(crate) use operators::{mismatch, negate};
+pub(crate) use scope::Attribute;
+use scope::Scope;
+pub(crate) use typed::{Typed, kernel};
+pub(crate) use values::{is_default, plain_values};
+
+use super::source::Sources;
+use super::zone::Zone;
+use crate::sql::ast;
+use crate::{Error, Result};
+
+/// A CTE, an alias or an argument is copied to each use, so a short statement could ask for a huge plan.
+const MAX_RELATIONS: usize = 5_000;
+const MAX_COPIED_NODES: usize = 200_000;
+
+/// What a statement knows of its session.
+#[derive(Debug, Clone)]
+pub(crate) struct Context {
+    pub zone: Zone,
+    pub catalog: String,
+    pub database: String,
+    pub start_micros: i64,
+}
+
+#[derive(Clone, Copy)]
+pub(crate) enum Parameters<'a> {
+    /// Not bound yet. Each takes the type that its first use asks for.
+    Unknown,
+    /// One row of a batch, as literals.
+    Row(&'a RecordBatch, usize),
+    /// All rows of a batch at once, as its columns.
+    Columns(&'a RecordBatch),
+}
+
+/// A plan, and how SQL names its columns.
+pub(crate) struct Relation {
+    pub plan: LogicalPlan,
+    pub columns: Vec<Attribute>,
+}
+
+impl Relation {
+    /// The columns as the client sees them.
+    pub fn schema(&self) -> SchemaRef {
+        let fields = self.columns.iter().map(|column| Field::new(&column.name, column.data_type.clone(), true));
+        Arc::new(Schema::new(fields.collect::<Vec<_>>()))
+    }
+}
+
+pub(crate) struct Binder<'a> {
+    pub context: &'a Context,
+    sources: &'a Sources,
+    parameters: Parameters<'a>,
+    /// By parameter number, less one.
+    inferred: Vec<Option<DataType>>,
+    /// The innermost is last.
+    scopes: Vec<Scope>,
+    ctes: Vec<Rc<ast::Cte>>,
+    scan_names: HashSet<String>,
+    next_id: usize,
+    relations: usize,
+    copied_nodes: usize,
+    depth: usize,
+}
+
+impl<'a> Binder<'a> {
+    pub fn new(context: &'a Context, sources: &'a Sources, parameters: Parameters<'a>) -> Self {
+        Self {
+            context,
+            sources,
+            parameters,
+            inferred: Vec::new(),
+            scopes: Vec::new(),
+            ctes: Vec::new(),
+            scan_names: HashSet::new(),
+            next_id: 0,
+            relations: 0,
+            copied_nodes: 0,
+            depth: 0,
+        }
+    }
+
+    /// The type that the statement implies for a parameter, if it does.
+    pub fn parameter_type(&self, index: usize) -> Option<&DataType> {
+        self.inferred.get(index)?.as_ref()
+    }
+
+    /// The value of an expression that reads no table, cast to `to`.
+    pub fn constant(&mut self, expression: &ast::Expr, to: &DataType) -> Result<ScalarValue> {
+        let value = self.expression(expression)?;
+        self.cast(value, to)?.into_constant()
+    }
+
+    fn unique_name(&mut self, name: &str) -> String {
+        self.next_id += 1;
+        format!("{}#{}", name.chars().take(40).collect::<String>(), self.next_id)
+    }
+
+    /// A new column, and the aliased expression that computes it.
+    fn define(&mut self, name: &str, value: Typed) -> (Attribute, Expr) {
+        let unique = self.unique_name(name);
+        let attribute = Attribute {
+            char_length: value.char_length,
+            ..Attribute::new(name, Column::new_unqualified(&unique), value.data_type)
+        };
+        (attribute, value.expr.alias(unique))
+    }
+
+    fn project(&mut self, input: LogicalPlan, values: Vec<(String, Typed)>) -> Result<Relation> {
+        let (columns, expressions) = values.into_iter().map(|(name, value)| self.define(&name, value)).unzip();
+        Ok(Relation { plan: projection(input, expressions)?, columns })
+    }
+
+    /// A second use of `value`.
+    pub fn copy(&mut self, value: &Typed) -> Result<Typed> {
+        value.expr.apply(|_| {
+            self.copied_nodes += 1;
+            Ok(TreeNodeRecursion::Continue)
+        })?;
+        if self.copied_nodes > MAX_COPIED_NODES {
+            return Err(Error::invalid("The statement is too complex: its expressions reuse one another too often"));
+        }
+        Ok(value.clone())
+    }
+}
+
+fn projection(input: LogicalPlan, expressions: Vec<Expr>) -> Result<LogicalPlan> {
+    Ok(LogicalPlan::Projection(Projection::try_new(expressions, Arc::new(input))?))
+}
+
+/// `input` with more columns.
+fn extend(input: LogicalPlan, expressions: Vec<Expr>) -> Result<LogicalPlan> {
+    if expressions.is_empty() {
+        return Ok(input);
+    }
+    let all = input.schema().columns().into_iter().map(Expr::Column).chain(expressions).collect();
+    projection(input, all)
+}
+
+/// Fails with the name of the first clause that is present.
+fn refuse<const N: usize>(clauses: [(bool, &str); N]) -> Result<()> {
+    clauses.iter().find(|(present, _)| *present).map_or(Ok(()), |(_, name)| Err(Error::unsupported(name)))
+}
+
+/// The start of a piece of SQL, for a message.
+fn excerpt(sql: &impl ToString) -> String {
+    sql.to_string().chars().take(80).collect()
+}

@@ -1,0 +1,174 @@
+//! Whole queries: WITH, set operations and LIMIT.
+
+use std::rc::Rc;
+use std::sync::Arc;
+
+use arrow::datatypes::DataType;
+use datafusion::common::ScalarValue;
+use datafusion::logical_expr::{LogicalPlan, LogicalPlanBuilder, Union};
+use itertools::Itertools;
+use paimon_storage::names::same_name;
+
+use super::coerce::common_type;
+use super::{Binder, MAX_RELATIONS, Relation, excerpt, projection, refuse};
+use crate::sql::ast::{self, SetOperator, SetQuantifier};
+use crate::{Error, Result};
+
+/// Subqueries are limited by the parser, but each CTE may be built on the one before.
+const MAX_QUERY_DEPTH: usize = 128;
+
+impl Binder<'_> {
+    pub fn query(&mut self, query: &ast::Query) -> Result<Relation> {
+        refuse([
+            (query.with.as_ref().is_some_and(|with| with.recursive), "WITH RECURSIVE"),
+            (!query.locks.is_empty() || query.for_clause.is_some(), "A FOR clause"),
+            (query.fetch.as_ref().is_some_and(|fetch| fetch.with_ties || fetch.percent), "FETCH with TIES or PERCENT"),
+        ])?;
+        if self.depth == MAX_QUERY_DEPTH {
+            return Err(Error::invalid(format!("Queries are built on one another more than {MAX_QUERY_DEPTH} deep")));
+        }
+        let outer_ctes = self.ctes.len();
+        self.ctes.extend(query.with.iter().flat_map(|with| &with.cte_tables).cloned().map(Rc::new));
+        self.depth += 1;
+        let relation = match (query.body.as_ref(), &query.order_by) {
+            (ast::SetExpr::Select(select), order) => self.select(select, order.as_ref()),
+            (body, None) => self.body(body),
+            (body, Some(order)) => self.body(body).and_then(|relation| self.sorted(relation, order)),
+        };
+        self.depth -= 1;
+        self.ctes.truncate(outer_ctes);
+        self.limit(relation?, query)
+    }
+
+    /// Binds the CTE of this name anew, so that each use has columns of its own.
+    pub(super) fn cte(&mut self, name: &str) -> Result<Option<Relation>> {
+        let Some(position) = self.ctes.iter().rposition(|cte| same_name(&cte.alias.name.value, name)) else {
+            return Ok(None);
+        };
+        let later = self.ctes.split_off(position);
+        let relation = self.query(&later[0].query).and_then(|relation| relation.aliased(Some(&later[0].alias)));
+        self.ctes.extend(later);
+        relation.map(Some)
+    }
+
+    pub(super) fn count_relation(&mut self) -> Result<()> {
+        self.relations += 1;
+        if self.relations > MAX_RELATIONS {
+            return Err(Error::invalid(format!("The statement reads more than {MAX_RELATIONS} tables and subqueries")));
+        }
+        Ok(())
+    }
+
+    fn body(&mut self, body: &ast::SetExpr) -> Result<Relation> {
+        match body {
+            ast::SetExpr::Select(select) => self.select(select, None),
+            ast::SetExpr::Query(query) => self.query(query),
+            ast::SetExpr::Values(values) => self.inline_table(values),
+            ast::SetExpr::SetOperation { left, op, set_quantifier, right } => {
+                let all = *set_quantifier == SetQuantifier::All;
+                refuse([
+                    (
+                        !all && !matches!(set_quantifier, SetQuantifier::None | SetQuantifier::Distinct),
+                        "BY NAME in a set operation",
+                    ),
+                    (all && *op != SetOperator::Union, "INTERSECT ALL or EXCEPT ALL"),
+                ])?;
+                if *op == SetOperator::Union {
+                    return self.union(body, all);
+                }
+                let sides = vec![self.body(left)?, self.body(right)?];
+                let (left, right) =
+                    self.align(sides)?.into_iter().collect_tuple().ok_or_else(|| Error::internal("lost a side"))?;
+                let Relation { plan, columns } = left.distinct()?;
+                let combine = if *op == SetOperator::Intersect {
+                    LogicalPlanBuilder::intersect
+                } else {
+                    LogicalPlanBuilder::except
+                };
+                Ok(Relation { plan: combine(plan, right.plan, true)?, columns })
+            }
+            other => Err(Error::unsupported(format!("{} as a query", excerpt(other)))),
+        }
+    }
+
+    /// A chain of UNIONs of one kind becomes one node.
+    fn union(&mut self, chain: &ast::SetExpr, all: bool) -> Result<Relation> {
+        let (mut branches, mut rest) = (Vec::new(), chain);
+        while let ast::SetExpr::SetOperation { left, op: SetOperator::Union, set_quantifier, right } = rest
+            && (*set_quantifier == SetQuantifier::All
+                || (!all && matches!(set_quantifier, SetQuantifier::None | SetQuantifier::Distinct)))
+        {
+            branches.push(right.as_ref());
+            rest = left;
+        }
+        branches.push(rest);
+        let branches = branches.into_iter().rev().map(|branch| self.body(branch)).try_collect()?;
+        let branches = self.align(branches)?;
+        let columns = branches[0].columns.clone();
+        let inputs = branches.into_iter().map(|branch| {
+            let renamed =
+                branch.columns.iter().zip(&columns).map(|(own, first)| own.value().expr.alias(&first.column.name));
+            projection(branch.plan, renamed.collect()).map(Arc::new)
+        });
+        let plan = LogicalPlan::Union(Union::try_new_with_loose_types(inputs.try_collect()?)?);
+        let union = Relation { plan, columns };
+        if all { Ok(union) } else { union.distinct() }
+    }
+
+    /// Casts the sides of a set operation to the same column types.
+    fn align(&mut self, sides: Vec<Relation>) -> Result<Vec<Relation>> {
+        let width = sides[0].columns.len();
+        if let Some(other) = sides.iter().map(|side| side.columns.len()).find(|other| *other != width) {
+            return Err(Error::invalid(format!("The sides of a set operation have {width} and {other} columns")));
+        }
+        let types: Vec<_> =
+            (0..width).map(|i| common_type(sides.iter().map(|side| &side.columns[i].data_type))).try_collect()?;
+        let mut aligned = Vec::new();
+        for side in sides {
+            let values = side
+                .columns
+                .iter()
+                .zip(&types)
+                .map(|(column, to)| Ok((column.name.clone(), self.cast(column.value(), to)?)));
+            let values = values.collect::<Result<_>>()?;
+            let mut side = self.project(side.plan, values)?;
+            side.columns.iter_mut().for_each(|column| column.char_length = None);
+            aligned.push(side);
+        }
+        Ok(aligned)
+    }
+
+    fn limit(&mut self, relation: Relation, query: &ast::Query) -> Result<Relation> {
+        let (limit, offset) = match &query.limit_clause {
+            None => (None, None),
+            Some(ast::LimitClause::LimitOffset { limit, offset, .. }) => {
+                (limit.as_ref(), offset.as_ref().map(|o| &o.value))
+            }
+            Some(ast::LimitClause::OffsetCommaLimit { offset, limit }) => (Some(limit), Some(offset)),
+        };
+        let mut count = |count: Option<&ast::Expr>, what| {
+            Ok::<_, Error>(count.map(|n| self.row_count(n, what)).transpose()?.flatten())
+        };
+        let fetch =
+            query.fetch.as_ref().map(|fetch| Ok::<_, Error>(count(fetch.quantity.as_ref(), "FETCH")?.unwrap_or(1)));
+        let limit = fetch.transpose()?.into_iter().chain(count(limit, "LIMIT")?).min();
+        let offset = count(offset, "OFFSET")?;
+        if limit.is_none() && offset.is_none() {
+            return Ok(relation);
+        }
+        let plan = LogicalPlanBuilder::from(relation.plan).limit(offset.unwrap_or(0), limit)?.build()?;
+        Ok(Relation { plan, columns: relation.columns })
+    }
+
+    /// `None` for a parameter that has no value yet.
+    pub(super) fn row_count(&mut self, count: &ast::Expr, what: &str) -> Result<Option<usize>> {
+        let value = self.expression(count)?;
+        let is_parameter = matches!(value.expr, datafusion::logical_expr::Expr::Placeholder(_));
+        let is_integer = value.data_type.is_integer() || is_parameter;
+        match self.cast(value, &DataType::Int32).and_then(|value| value.into_constant()) {
+            _ if is_parameter => Ok(None),
+            Ok(ScalarValue::Int32(Some(count @ 0..))) if is_integer => Ok(Some(count as usize)),
+            _ => Err(Error::invalid(format!("{what} must be a constant integer from 0 to {}", i32::MAX))),
+        }
+    }
+}

@@ -1,0 +1,266 @@
+//! One SELECT, from its FROM to its ORDER BY.
+
+use std::sync::Arc;
+
+use arrow::datatypes::DataType;
+use datafusion::logical_expr::{Distinct, Expr, Filter, LogicalPlan, Sort, SortExpr};
+use itertools::Itertools;
+
+use super::aggregate::{check_row_wise, has_aggregate, has_window};
+use super::call::sort;
+use super::expression::own_name;
+use super::{Binder, Relation, Scope, Typed, excerpt, projection, refuse};
+use crate::engine::types;
+use crate::sql::{ast, name_parts};
+use crate::{Error, Result};
+
+type Items = Vec<(String, Typed)>;
+
+impl Binder<'_> {
+    pub(super) fn select(&mut self, select: &ast::Select, order: Option<&ast::OrderBy>) -> Result<Relation> {
+        refuse([
+            (matches!(select.distinct, Some(ast::Distinct::On(_))), "DISTINCT ON"),
+            (select.top.is_some(), "TOP"),
+            (select.into.is_some(), "SELECT INTO"),
+            (!select.lateral_views.is_empty(), "LATERAL VIEW"),
+            (!select.cluster_by.is_empty(), "CLUSTER BY"),
+            (!select.distribute_by.is_empty(), "DISTRIBUTE BY"),
+            (!select.sort_by.is_empty(), "SORT BY"),
+            (select.qualify.is_some(), "QUALIFY"),
+            (!select.connect_by.is_empty(), "CONNECT BY"),
+            (
+                select.prewhere.is_some() || select.exclude.is_some() || select.value_table_mode.is_some(),
+                "This form of SELECT",
+            ),
+        ])?;
+        let Relation { plan, columns } = self.from(&select.from)?;
+        let scope = Scope { windows: select.named_window.clone(), ..Scope::of(columns) };
+        self.in_scope(scope, |binder| binder.select_from(plan, select, order))
+    }
+
+    fn select_from(
+        &mut self,
+        mut plan: LogicalPlan,
+        select: &ast::Select,
+        order: Option<&ast::OrderBy>,
+    ) -> Result<Relation> {
+        if let Some(condition) = &select.selection {
+            let condition = self.predicate(condition)?;
+            check_row_wise(&condition, "WHERE")?;
+            plan = filter(plan, condition)?;
+        }
+        let mut items = Items::new();
+        for item in &select.projection {
+            self.select_item(item, &mut items)?;
+        }
+        let keys = self.group_keys(&select.group_by, &items)?;
+        let mut having = select.having.as_ref().map(|condition| self.predicate(condition)).transpose()?;
+        let mut sorts = self.sort_keys(order, &items)?;
+
+        let grouped = !keys.is_empty() || having.is_some();
+        let mut outputs: Vec<&mut Expr> = items
+            .iter_mut()
+            .map(|(_, item)| &mut item.expr)
+            .chain(sorts.iter_mut().map(|sort| &mut sort.expr))
+            .collect();
+        if grouped || outputs.iter().any(|output| has_aggregate(output)) {
+            let mut all: Vec<&mut Expr> = outputs.iter_mut().map(|output| &mut **output).chain(&mut having).collect();
+            plan = self.aggregate(plan, keys, &mut all)?;
+        }
+        if let Some(condition) = having {
+            if has_window(&condition) {
+                return Err(Error::invalid("Window functions are not allowed in HAVING"));
+            }
+            plan = filter(plan, condition)?;
+        }
+        plan = self.windows(plan, &mut outputs)?;
+        self.finish(plan, items, matches!(select.distinct, Some(ast::Distinct::Distinct)), sorts)
+    }
+
+    /// ORDER BY over a relation that is not a plain SELECT.
+    pub(super) fn sorted(&mut self, relation: Relation, order: &ast::OrderBy) -> Result<Relation> {
+        let items: Items = relation.columns.iter().map(|column| (column.name.clone(), column.value())).collect();
+        let sorts = self.in_scope(Scope::of(relation.columns), |binder| binder.sort_keys(Some(order), &items))?;
+        sorts.iter().try_for_each(|sort| check_row_wise(&sort.expr, "this ORDER BY"))?;
+        self.finish(relation.plan, items, false, sorts)
+    }
+
+    /// Projects and sorts. A sort key that is not an item is carried along and then dropped.
+    fn finish(
+        &mut self,
+        input: LogicalPlan,
+        mut items: Items,
+        distinct: bool,
+        mut sorts: Vec<SortExpr>,
+    ) -> Result<Relation> {
+        let shown = items.len();
+        let mut positions = Vec::new();
+        for sort in &sorts {
+            positions.push(items.iter().position(|(_, item)| item.expr == sort.expr).unwrap_or_else(|| {
+                items.push(("sort_key".into(), Typed::new(sort.expr.clone(), DataType::Null)));
+                items.len() - 1
+            }));
+        }
+        if distinct && items.len() > shown {
+            return Err(Error::invalid("With SELECT DISTINCT, each ORDER BY expression must be in the SELECT list"));
+        }
+        let mut relation = self.project(input, items)?;
+        if distinct {
+            relation = relation.distinct()?;
+        }
+        let Relation { mut plan, mut columns } = relation;
+        if !sorts.is_empty() {
+            sorts.iter_mut().zip(positions).for_each(|(sort, position)| sort.expr = columns[position].value().expr);
+            plan = LogicalPlan::Sort(Sort { expr: sorts, input: Arc::new(plan), fetch: None });
+        }
+        if columns.len() > shown {
+            columns.truncate(shown);
+            plan = projection(plan, columns.iter().map(|column| column.value().expr).collect())?;
+        }
+        Ok(Relation { plan, columns })
+    }
+
+    fn select_item(&mut self, item: &ast::SelectItem, items: &mut Items) -> Result<()> {
+        use ast::{SelectItem as Item, SelectItemQualifiedWildcardKind::ObjectName};
+        match item {
+            Item::UnnamedExpr(expr) => items.push((default_name(expr), self.settled(expr)?)),
+            Item::ExprWithAlias { expr, alias } => {
+                let item = (alias.value.clone(), self.settled(expr)?);
+                self.scope()?.aliases.push(item.clone());
+                items.push(item);
+            }
+            Item::Wildcard(options) if options.to_string().is_empty() => items.extend(self.star(&[])?),
+            Item::QualifiedWildcard(ObjectName(name), options) if options.to_string().is_empty() => {
+                items.extend(self.star(&name_parts(name))?);
+            }
+            other => return Err(Error::unsupported(format!("The SELECT item {}", excerpt(other)))),
+        }
+        Ok(())
+    }
+
+    /// The columns of a table, or the fields of a struct.
+    fn star(&mut self, qualifier: &[String]) -> Result<Items> {
+        let qualifier: Vec<&str> = qualifier.iter().map(String::as_str).collect();
+        let columns = self.scope()?.columns.iter().filter(|column| column.is_under(&qualifier));
+        let items: Items = columns.map(|column| (column.name.clone(), column.value())).collect();
+        if !items.is_empty() {
+            return Ok(items);
+        }
+        if qualifier.is_empty() {
+            return Err(Error::invalid("SELECT * needs a FROM clause"));
+        }
+        if let Some(value) = self.lookup(&qualifier)?
+            && let DataType::Struct(fields) = &value.data_type
+        {
+            return fields
+                .iter()
+                .map(|field| Ok((field.name().clone(), self.field(value.clone(), field.name())?)))
+                .collect();
+        }
+        Err(Error::invalid(format!("`{}` is neither a table of the query nor a struct", qualifier.join("."))))
+    }
+
+    /// An expression to group, partition or sort by.
+    pub(super) fn key(&mut self, expression: &ast::Expr) -> Result<Typed> {
+        ordered(self.settled(expression)?)
+    }
+
+    /// In GROUP BY and ORDER BY, an integer is the position of an item.
+    fn key_or_position(&mut self, expression: &ast::Expr, items: &Items) -> Result<Expr> {
+        if let ast::Expr::Value(ast::ValueWithSpan { value: ast::Value::Number(text, _), .. }) = expression
+            && let Ok(position) = text.parse::<usize>()
+        {
+            let item = position.checked_sub(1).and_then(|index| items.get(index));
+            let (_, item) = item.ok_or_else(|| {
+                Error::invalid(format!(
+                    "Position {position} is not in the SELECT list, which has {} items",
+                    items.len()
+                ))
+            })?;
+            return Ok(ordered(self.copy(item)?)?.expr);
+        }
+        Ok(self.key(expression)?.expr)
+    }
+
+    fn group_keys(&mut self, group_by: &ast::GroupByExpr, items: &Items) -> Result<Vec<Expr>> {
+        let (ast::GroupByExpr::All(modifiers) | ast::GroupByExpr::Expressions(_, modifiers)) = group_by;
+        refuse([(!modifiers.is_empty(), "GROUP BY with ROLLUP, CUBE or GROUPING SETS")])?;
+        match group_by {
+            ast::GroupByExpr::Expressions(keys, _) => keys.iter().map(|key| self.key_or_position(key, items)).collect(),
+            ast::GroupByExpr::All(_) => {
+                let keys = items.iter().map(|(_, item)| item).filter(|item| !has_aggregate(&item.expr));
+                keys.map(|key| Ok(ordered(key.clone())?.expr)).collect()
+            }
+        }
+    }
+
+    fn sort_keys(&mut self, order: Option<&ast::OrderBy>, items: &Items) -> Result<Vec<SortExpr>> {
+        let Some(order) = order else { return Ok(Vec::new()) };
+        let keys = match &order.kind {
+            ast::OrderByKind::All(options) => {
+                return items.iter().map(|(_, item)| Ok(sort(ordered(item.clone())?.expr, *options))).collect();
+            }
+            ast::OrderByKind::Expressions(keys) => keys,
+        };
+        self.scope()?.aliases = items.clone();
+        let mut sorts = Vec::new();
+        for key in keys {
+            self.scope()?.aliases_first = true;
+            let mut bound = self.key_or_position(&key.expr, items);
+            // In `sum(x) AS x ... ORDER BY sum(x)`, the x inside the aggregate is the column.
+            if !matches!(key.expr, ast::Expr::Identifier(_)) && bound.as_ref().map_or(true, has_aggregate) {
+                self.scope()?.aliases_first = false;
+                let by_columns = self.key_or_position(&key.expr, items);
+                if bound.as_ref().map_or(true, nests_aggregates) {
+                    bound = by_columns;
+                }
+            }
+            sorts.push(sort(bound?, key.options));
+        }
+        Ok(sorts.into_iter().unique_by(|sort| sort.expr.clone()).collect())
+    }
+}
+
+impl Relation {
+    pub(super) fn distinct(self) -> Result<Self> {
+        self.columns.iter().try_for_each(|column| ordered(column.value()).map(drop))?;
+        Ok(Self { plan: LogicalPlan::Distinct(Distinct::All(Arc::new(self.plan))), columns: self.columns })
+    }
+}
+
+fn nests_aggregates(expr: &Expr) -> bool {
+    use datafusion::common::tree_node::TreeNode;
+    let nests =
+        |node: &Expr| Ok(matches!(node, Expr::AggregateFunction(call) if call.params.args.iter().any(has_aggregate)));
+    matches!(expr.exists(nests), Ok(true))
+}
+
+fn ordered(value: Typed) -> Result<Typed> {
+    if !types::orderable(&value.data_type) {
+        return Err(Error::invalid(format!(
+            "Values of type {} cannot be grouped or sorted",
+            types::name(&value.data_type)
+        )));
+    }
+    Ok(value)
+}
+
+fn filter(input: LogicalPlan, condition: Expr) -> Result<LogicalPlan> {
+    Ok(LogicalPlan::Filter(Filter::try_new(condition, Arc::new(input))?))
+}
+
+/// The name of an item without an alias, close to the one that Spark makes up.
+fn default_name(expression: &ast::Expr) -> String {
+    if let Some(name) = own_name(expression) {
+        return name.to_owned();
+    }
+    match expression {
+        ast::Expr::Cast { expr, .. } if own_name(expr).is_some() => default_name(expr),
+        ast::Expr::Value(literal) => literal.value.clone().into_string().unwrap_or_else(|| literal.to_string()),
+        ast::Expr::Nested(inner) => default_name(inner),
+        ast::Expr::BinaryOp { .. } => format!("({expression})"),
+        other => {
+            Some(other.to_string()).filter(|text| !text.eq_ignore_ascii_case("count(*)")).unwrap_or("count(1)".into())
+        }
+    }
+}

@@ -1,0 +1,130 @@
+//! Optimizes and runs plans. All sessions share it: a bound plan already holds what its session decides.
+
+use std::sync::Arc;
+
+use arrow::array::{RecordBatch, RecordBatchOptions};
+use arrow::datatypes::SchemaRef;
+use datafusion::common::tree_node::{TreeNode, TreeNodeRecursion};
+use datafusion::execution::memory_pool::GreedyMemoryPool;
+use datafusion::execution::runtime_env::RuntimeEnvBuilder;
+use datafusion::execution::{SessionState, SessionStateBuilder, TaskContext};
+use datafusion::logical_expr::{Expr, LogicalPlan};
+use datafusion::optimizer::eliminate_filter::EliminateFilter;
+use datafusion::optimizer::optimize_projections::OptimizeProjections;
+use datafusion::optimizer::push_down_filter::PushDownFilter;
+use datafusion::optimizer::simplify_expressions::SimplifyExpressions;
+use datafusion::physical_optimizer::ensure_coop::EnsureCooperative;
+use datafusion::physical_plan::{ExecutionPlan, execute_stream};
+use datafusion::physical_planner::{DefaultPhysicalPlanner, PhysicalPlanner};
+use datafusion::prelude::SessionConfig;
+use futures::{StreamExt, TryStreamExt, stream};
+
+use super::bind::Relation;
+use super::kernels::cast::{CastMode, Caster};
+use super::scan::PaimonScanExec;
+use super::zone::Zone;
+use crate::{Error, Progress, Result, Rows};
+
+pub(crate) struct Executor {
+    full: SessionState,
+    /// For plans that only filter and project one table, where the other rules would be most of the latency.
+    light: SessionState,
+    task: Arc<TaskContext>,
+}
+
+impl Executor {
+    pub fn new(memory_limit: usize) -> Result<Self> {
+        let runtime =
+            RuntimeEnvBuilder::new().with_memory_pool(Arc::new(GreedyMemoryPool::new(memory_limit))).build_arc()?;
+        let builder = |passes: usize| {
+            let mut config = SessionConfig::new().with_create_default_catalog_and_schema(false);
+            config.options_mut().optimizer.max_passes = passes;
+            // Its rules move only DataFusion's own field accesses, which no bound plan has.
+            config.options_mut().optimizer.enable_leaf_expression_pushdown = false;
+            SessionStateBuilder::new().with_config(config).with_runtime_env(runtime.clone())
+        };
+        let full = builder(3)
+            .with_aggregate_functions(datafusion::functions_aggregate::all_default_aggregate_functions())
+            .build();
+        let light = builder(1)
+            .with_analyzer_rules(Vec::new())
+            .with_optimizer_rules(vec![
+                Arc::new(SimplifyExpressions::new()),
+                Arc::new(EliminateFilter::new()),
+                Arc::new(PushDownFilter::new()),
+                Arc::new(OptimizeProjections::new()),
+            ])
+            .with_physical_optimizer_rules(vec![Arc::new(EnsureCooperative::new())])
+            .build();
+        Ok(Self { task: full.task_ctx(), full, light })
+    }
+
+    pub async fn plan(&self, plan: &LogicalPlan) -> Result<Arc<dyn ExecutionPlan>> {
+        let state = if is_plain_scan(plan) { &self.light } else { &self.full };
+        let optimized = state.optimize(plan)?;
+        Ok(DefaultPhysicalPlanner::default().create_physical_plan(&optimized, state).await?)
+    }
+
+    pub async fn rows(&self, relation: Relation) -> Result<Rows> {
+        let schema = relation.schema();
+        if let Some(literals) = literal_row(&relation.plan) {
+            let columns = literals.into_iter().map(|literal| literal.to_array()).collect::<Result<_, _>>()?;
+            return Ok(Rows::from_batch(RecordBatch::try_new(schema, columns)?));
+        }
+        Ok(self.run(self.plan(&relation.plan).await?, schema))
+    }
+
+    pub fn run(&self, plan: Arc<dyn ExecutionPlan>, schema: SchemaRef) -> Rows {
+        let (task, measured, promised) = (self.task.clone(), plan.clone(), schema.clone());
+        let batches = stream::once(async move { execute_stream(plan, task) }).try_flatten().map_err(Error::from);
+        let stream = batches.map(move |batch| conform(&batch?, &promised)).boxed();
+        Rows { schema, stream, progress: Progress::new(move || progress(&measured)) }
+    }
+}
+
+/// `batch` under the names and types that the client was promised.
+pub(crate) fn conform(batch: &RecordBatch, schema: &SchemaRef) -> Result<RecordBatch> {
+    let columns = batch.columns().iter().zip(schema.fields()).map(|(column, field)| {
+        if column.data_type() == field.data_type() {
+            return Ok(column.clone());
+        }
+        Caster { zone: Zone::utc(), mode: CastMode::Strict }.cast(column, field.data_type())
+    });
+    let options = RecordBatchOptions::new().with_row_count(Some(batch.num_rows()));
+    Ok(RecordBatch::try_new_with_options(schema.clone(), columns.collect::<Result<_>>()?, &options)?)
+}
+
+fn literal_row(plan: &LogicalPlan) -> Option<Vec<&datafusion::common::ScalarValue>> {
+    let LogicalPlan::Projection(projection) = plan else { return None };
+    if !matches!(projection.input.as_ref(), LogicalPlan::EmptyRelation(input) if input.produce_one_row) {
+        return None;
+    }
+    projection
+        .expr
+        .iter()
+        .map(|item| if let Expr::Alias(alias) = item { alias.expr.as_literal() } else { None })
+        .collect()
+}
+
+fn is_plain_scan(plan: &LogicalPlan) -> bool {
+    let is_subquery = |node: &Expr| Ok(matches!(node, Expr::ScalarSubquery(_) | Expr::InSubquery(_) | Expr::Exists(_)));
+    let is_plain = |expr: &Expr| matches!(expr.exists(is_subquery), Ok(false));
+    match plan {
+        LogicalPlan::TableScan(_) | LogicalPlan::EmptyRelation(_) => true,
+        LogicalPlan::Projection(projection) => projection.expr.iter().all(is_plain) && is_plain_scan(&projection.input),
+        LogicalPlan::Filter(filter) => is_plain(&filter.predicate) && is_plain_scan(&filter.input),
+        _ => false,
+    }
+}
+
+fn progress(plan: &Arc<dyn ExecutionPlan>) -> Option<f64> {
+    let (mut done, mut total) = (0, 0);
+    plan.apply(|node| {
+        if let Some((read, stored)) = node.downcast_ref::<PaimonScanExec>().map(PaimonScanExec::progress) {
+            (done, total) = (done + read, total + stored);
+        }
+        Ok(TreeNodeRecursion::Continue)
+    })
+    .ok()?;
+    (total > 0).then(|| (done as f64 / total as f64).min(1.0))
+}

@@ -1,0 +1,10 @@
+//! Queries on DataFusion: `source` finds the tables, `bind` builds the plan, and `executor` runs it.
+
+pub(crate) mod bind;
+pub(crate) mod executor;
+mod functions;
+pub(crate) mod kernels;
+mod scan;
+pub(crate) mod source;
+pub(crate) mod types;
+pub(crate) mod zone;

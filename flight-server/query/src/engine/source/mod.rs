@@ -1,0 +1,226 @@
+//! Finds and pins the tables that a query names, before it is bound.
+
+pub(crate) mod options;
+mod references;
+
+use std::collections::HashMap;
+use std::sync::Arc;
+
+use arrow::array::RecordBatch;
+use arrow::datatypes::DataType;
+use datafusion::catalog::TableProvider;
+use datafusion::common::ScalarValue;
+use datafusion::datasource::MemTable;
+use options::{ReadOptions, Version};
+use paimon_storage::inspect::{AUDIT_LOG, SystemTable};
+use paimon_storage::names::{did_you_mean, same_name};
+use paimon_storage::spec::{Snapshot, TypeKind};
+use paimon_storage::{Contents, Table, TableView, features};
+pub(crate) use references::plain_arguments;
+use references::{Reference, location};
+
+use super::bind::{Binder, Context, Parameters};
+use super::scan::PaimonTable;
+use super::types;
+use crate::command::ddl::information_schema;
+use crate::sql::{Hint, Location, ast, name_parts, parse_name};
+use crate::{Error, ErrorKind, Result, Session};
+
+pub(crate) const INCREMENTAL_QUERY: &str = "paimon_incremental_query";
+
+pub(crate) struct Source {
+    /// The catalog, database and table.
+    pub name: Arc<[String]>,
+    pub provider: Arc<dyn TableProvider>,
+    /// The length of each CHAR column.
+    pub char_lengths: Vec<Option<u32>>,
+}
+
+#[derive(Default)]
+pub(crate) struct Sources {
+    /// By where the name stands. An error counts only if the name turns out not to be a CTE's.
+    found: HashMap<Location, Result<Source>>,
+    hinted: Vec<Location>,
+    /// The latest state of each table, by its folder, so that all uses of a table see one snapshot.
+    pinned: HashMap<String, TableView>,
+    /// Whether a parameter chose a table or a version.
+    pub parameterized: bool,
+}
+
+impl Sources {
+    pub async fn load(
+        session: &Session,
+        context: &Context,
+        query: &ast::Query,
+        hints: &[Hint],
+        parameters: Parameters<'_>,
+    ) -> Result<Self> {
+        let mut loader = Loader { session, context, parameters, sources: Self::default() };
+        for reference in references::find(query, hints)? {
+            if !reference.options.is_empty() {
+                loader.sources.hinted.push(location(&reference.name));
+            }
+            if reference.arguments.is_none() || same_name(&reference.name.to_string(), INCREMENTAL_QUERY) {
+                let source = loader.source(&reference).await;
+                loader.sources.found.insert(location(&reference.name), source);
+            }
+        }
+        Ok(loader.sources)
+    }
+
+    pub fn get(&self, name: &ast::ObjectName) -> Result<&Source> {
+        let found =
+            self.found.get(&location(name)).ok_or_else(|| Error::invalid(format!("{name} cannot be read here")))?;
+        found.as_ref().map_err(Error::clone)
+    }
+
+    pub fn has_hint(&self, name: &ast::ObjectName) -> bool {
+        self.hinted.contains(&location(name))
+    }
+
+    /// The latest snapshot of `table` as the query reads it, if it does.
+    pub fn snapshot_read(&self, table: &Table) -> Option<Option<Arc<Snapshot>>> {
+        match &self.pinned.get(table.location())?.contents {
+            Contents::Snapshot(snapshot) => Some(snapshot.clone()),
+            _ => None,
+        }
+    }
+}
+
+struct Loader<'a> {
+    session: &'a Session,
+    context: &'a Context,
+    parameters: Parameters<'a>,
+    sources: Sources,
+}
+
+impl Loader<'_> {
+    async fn source(&mut self, reference: &Reference) -> Result<Source> {
+        let (mut parts, clause) = self.name_and_version(reference)?;
+        if let [.., database, table] = &parts[..]
+            && same_name(database, "information_schema")
+        {
+            let catalog = if parts.len() > 2 { &parts[0] } else { &self.context.catalog };
+            if clause.is_some() || !reference.options.is_empty() {
+                return Err(Error::invalid("information_schema has no versions or options"));
+            }
+            let missing = || Error::not_found(format!("information_schema has no table `{table}`"));
+            let rows = information_schema(self.session, catalog, table).await?.ok_or_else(missing)?;
+            return in_memory(vec![catalog.clone(), database.clone(), table.clone()].into(), rows);
+        }
+        let written = parts.last().cloned().unwrap_or_default();
+        let suffix = written.rsplit('/').next().and_then(|last| last.split_once('$')).map(|(_, suffix)| suffix);
+        if let Some((last, suffix)) = parts.last_mut().zip(suffix) {
+            last.truncate(last.len() - suffix.len() - 1);
+        }
+        let (mut name, table) = self.table(&parts).await?;
+        let options = ReadOptions::new(self.session.table_options(&name), &reference.options)?;
+        let system = suffix.filter(|suffix| !same_name(suffix, AUDIT_LOG)).map(SystemTable::named).transpose()?;
+        name[2] = written.clone();
+        if let Some(system) = system.filter(|system| !system.has_versions()) {
+            if clause.is_some() || !reference.options.is_empty() {
+                return Err(Error::invalid(format!("`${}` has no versions or options", system.name())));
+            }
+            return in_memory(name.into(), system.read(&self.latest(table).await?).await?);
+        }
+        if system != Some(SystemTable::Options) {
+            features::check_read(table.schema())?;
+        }
+        let mut view = match options.version(clause, &self.context.zone)? {
+            Some(version) => version.view(&table, &options).await?,
+            None => self.latest(table).await?,
+        };
+        if let Some(system) = system {
+            return in_memory(name.into(), system.read(&view).await?);
+        }
+        view.audit_log = suffix.is_some();
+        let char_length = |kind: &TypeKind| if let TypeKind::Char(length) = kind { Some(*length) } else { None };
+        let char_lengths = view.fields().iter().map(|field| char_length(&field.data_type.kind)).collect();
+        Ok(Source { name: name.into(), provider: Arc::new(PaimonTable::new(view)), char_lengths })
+    }
+
+    async fn latest(&mut self, table: Table) -> Result<TableView> {
+        if let Some(view) = self.sources.pinned.get(table.location()) {
+            return Ok(view.clone());
+        }
+        let view = TableView::latest(table).await?;
+        self.sources.pinned.insert(view.table.location().to_owned(), view.clone());
+        Ok(view)
+    }
+
+    /// The table, with its catalog, database and name.
+    async fn table(&self, parts: &[String]) -> Result<(Vec<String>, Table)> {
+        if let [format, path] = parts
+            && same_name(format, "paimon")
+            && path.contains('/')
+        {
+            return Ok((vec![format.clone(), String::new(), path.clone()], self.session.table_at(path).await?));
+        }
+        let (catalog, name) = self.session.resolve_table(parts)?;
+        match catalog.get_table(&name).await.map_err(Error::from) {
+            Ok(table) => Ok((vec![catalog.name().to_owned(), name.database, name.table], table)),
+            // Perhaps the `$` of a system table was mistyped.
+            Err(error) if error.kind() == ErrorKind::NotFound && !error.to_string().contains("Did you mean") => {
+                let tables = catalog.list_tables(&name.database).await.unwrap_or_default();
+                let prefixes =
+                    tables.iter().filter(|table| name.table.to_lowercase().starts_with(&table.to_lowercase()));
+                let names: Vec<_> =
+                    prefixes.flat_map(|table| SystemTable::names().map(move |s| format!("{table}${s}"))).collect();
+                let hint = did_you_mean(&name.table, names.iter().map(String::as_str));
+                Err(Error::not_found(format!("{error}{hint}")))
+            }
+            Err(error) => Err(error),
+        }
+    }
+
+    fn name_and_version(&mut self, reference: &Reference) -> Result<(Vec<String>, Option<Version>)> {
+        if let Some(arguments) = &reference.arguments {
+            let (&[table, start, end], None) = (&plain_arguments(arguments)?[..], &reference.version) else {
+                return Err(Error::invalid(format!("Expected {INCREMENTAL_QUERY}('table', start, end)")));
+            };
+            let table = self.text(table)?.ok_or_else(|| Error::invalid("The table's name cannot be a parameter"))?;
+            let bounds = self.text(start)?.zip(self.text(end)?);
+            return Ok((parse_name(&table)?, bounds.map(|(start, end)| Version::Between(start, end))));
+        }
+        let version = match &reference.version {
+            None => None,
+            Some(ast::TableVersion::VersionAsOf(ast::Expr::Value(ast::ValueWithSpan {
+                value: ast::Value::Number(text, _),
+                ..
+            }))) => Some(Version::Named(text.clone())),
+            Some(ast::TableVersion::VersionAsOf(version)) => self.text(version)?.map(Version::Named),
+            Some(ast::TableVersion::TimestampAsOf(time)) => match self.constant(time, &types::timestamp())? {
+                Some(ScalarValue::TimestampMicrosecond(Some(micros), _)) => Some(Version::At(micros.div_euclid(1000))),
+                _ => None,
+            },
+            Some(other) => return Err(Error::unsupported(other)),
+        };
+        Ok((name_parts(&reference.name), version))
+    }
+
+    fn text(&mut self, expression: &ast::Expr) -> Result<Option<String>> {
+        Ok(self.constant(expression, &DataType::Utf8)?.map(|value| value.to_string()))
+    }
+
+    /// `None` if it depends on a parameter that has no value yet.
+    fn constant(&mut self, expression: &ast::Expr, to: &DataType) -> Result<Option<ScalarValue>> {
+        let parameterized = references::has_parameter(expression);
+        self.sources.parameterized |= parameterized;
+        if parameterized && matches!(self.parameters, Parameters::Unknown) {
+            return Ok(None);
+        }
+        let value = Binder::new(self.context, &Sources::default(), self.parameters).constant(expression, to)?;
+        if value.is_null() {
+            return Err(Error::invalid("The version of a table cannot be NULL"));
+        }
+        Ok(Some(value))
+    }
+}
+
+fn in_memory(name: Arc<[String]>, rows: RecordBatch) -> Result<Source> {
+    Ok(Source {
+        name,
+        provider: Arc::new(MemTable::try_new(rows.schema(), vec![vec![rows]])?),
+        char_lengths: Vec::new(),
+    })
+}

@@ -1,0 +1,95 @@
+//! The session's time zone, which turns instants into wall-clock times and back.
+
+use std::sync::Arc;
+
+use chrono::{DateTime, FixedOffset, Offset, TimeZone};
+use chrono_tz::{TZ_VARIANTS, Tz};
+
+use crate::{Error, Result};
+use paimon_storage::names::did_you_mean;
+
+#[derive(Debug, Clone)]
+pub(crate) struct Zone {
+    name: Arc<str>,
+    rules: Rules,
+}
+
+#[derive(Debug, Clone, Copy)]
+enum Rules {
+    /// Seconds east of UTC.
+    Fixed(i32),
+    Region(Tz),
+}
+
+impl Zone {
+    pub fn utc() -> Self {
+        Self { name: "UTC".into(), rules: Rules::Fixed(0) }
+    }
+
+    /// Takes a region such as `Asia/Shanghai`, or an offset such as `+08:00`, `GMT+8` or `Z`.
+    pub fn parse(name: &str) -> Result<Self> {
+        Self::find(name).ok_or_else(|| {
+            let hint = did_you_mean(name, TZ_VARIANTS.iter().map(|zone| zone.name()));
+            Error::invalid(format!("Unknown time zone '{name}'.{hint}"))
+        })
+    }
+
+    pub fn find(name: &str) -> Option<Self> {
+        let upper = name.to_ascii_uppercase();
+        let offset = ["UTC", "GMT", "UT"].iter().find_map(|prefix| upper.strip_prefix(prefix));
+        let rules = match offset.unwrap_or(&upper) {
+            "" | "Z" if !name.is_empty() => Rules::Fixed(0),
+            offset if offset.starts_with(['+', '-']) => Rules::Fixed(parse_offset(offset)?),
+            _ => Rules::Region(name.parse().ok()?),
+        };
+        Some(Self { name: name.into(), rules })
+    }
+
+    pub fn name(&self) -> &str {
+        &self.name
+    }
+
+    /// Whether wall-clock times and instants correspond one to one.
+    pub fn is_fixed(&self) -> bool {
+        matches!(self.rules, Rules::Fixed(_))
+    }
+
+    /// Both are seconds since 1970.
+    pub fn wall_clock(&self, instant: i64) -> Option<i64> {
+        let offset = match self.rules {
+            Rules::Fixed(offset) => offset,
+            Rules::Region(zone) => region_offset(zone, instant)?.local_minus_utc(),
+        };
+        instant.checked_add(offset.into())
+    }
+
+    /// As in Java, a repeated time is the earlier instant, and a skipped one moves forward by the gap.
+    pub fn instant(&self, wall_clock: i64) -> Option<i64> {
+        let offset = match self.rules {
+            Rules::Fixed(offset) => offset,
+            Rules::Region(zone) => {
+                let local = DateTime::from_timestamp(wall_clock, 0)?.naive_utc();
+                let offset = zone.offset_from_local_datetime(&local).earliest().map(|offset| offset.fix());
+                offset.or_else(|| region_offset(zone, wall_clock - 86_400))?.local_minus_utc()
+            }
+        };
+        wall_clock.checked_sub(offset.into())
+    }
+}
+
+fn region_offset(zone: Tz, instant: i64) -> Option<FixedOffset> {
+    Some(zone.offset_from_utc_datetime(&DateTime::from_timestamp(instant, 0)?.naive_utc()).fix())
+}
+
+/// `+8`, `+08`, `+0830` or `+08:30`.
+fn parse_offset(text: &str) -> Option<i32> {
+    let (sign, digits) = text.split_at_checked(1)?;
+    if !digits.bytes().all(|byte| byte.is_ascii_digit() || byte == b':') {
+        return None;
+    }
+    let unseparated = || if digits.len() == 4 { digits.split_at(2) } else { (digits, "0") };
+    let (hours, minutes) = digits.split_once(':').unwrap_or_else(unseparated);
+    let (hours, minutes) = (i32::from(hours.parse::<u8>().ok()?), i32::from(minutes.parse::<u8>().ok()?));
+    let seconds = hours * 3600 + minutes * 60;
+    (minutes < 60 && seconds <= 18 * 3600).then_some(if sign == "-" { -seconds } else { seconds })
+}

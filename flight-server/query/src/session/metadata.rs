@@ -1,0 +1,71 @@
+//! Catalogs, databases and tables by name, for clients that do not speak SQL.
+
+use arrow::datatypes::SchemaRef;
+
+use super::Session;
+use crate::sql::ddl::type_name;
+use crate::{Error, Outcome, Result, Rows};
+
+/// A table's name. A part left out is the session's current one.
+#[derive(Debug, Clone, Default, PartialEq, Eq)]
+pub struct TableName {
+    pub catalog: Option<String>,
+    pub database: Option<String>,
+    pub table: String,
+}
+
+impl TableName {
+    pub(crate) fn parts(&self, session: &Session) -> [String; 3] {
+        [
+            self.catalog.clone().unwrap_or_else(|| session.current_catalog()),
+            self.database.clone().unwrap_or_else(|| session.current_database()),
+            self.table.clone(),
+        ]
+    }
+}
+
+pub struct TableDescription {
+    pub schema: SchemaRef,
+    /// Spark's name for each column's type, such as `VARCHAR(10)`.
+    pub type_names: Vec<String>,
+    pub column_comments: Vec<Option<String>>,
+    pub primary_keys: Vec<String>,
+    pub partition_keys: Vec<String>,
+    pub comment: Option<String>,
+}
+
+impl Session {
+    pub fn list_catalogs(&self) -> Vec<String> {
+        self.engine.catalogs.iter().map(|catalog| catalog.name().to_owned()).collect()
+    }
+
+    pub async fn list_databases(&self, catalog: &str) -> Result<Vec<String>> {
+        Ok(self.catalog(catalog)?.list_databases().await?)
+    }
+
+    pub async fn list_tables(&self, catalog: &str, database: &str) -> Result<Vec<String>> {
+        Ok(self.catalog(catalog)?.list_tables(database).await?)
+    }
+
+    pub async fn describe_table(&self, table: &TableName) -> Result<TableDescription> {
+        let (catalog, name) = self.resolve_table(&table.parts(self))?;
+        let table = catalog.get_table(&name).await?;
+        let schema = table.schema();
+        Ok(TableDescription {
+            schema: schema.to_arrow(),
+            type_names: schema.fields.iter().map(|field| type_name(&field.data_type).to_uppercase()).collect(),
+            column_comments: schema.fields.iter().map(|field| field.description.clone()).collect(),
+            primary_keys: schema.primary_keys.clone(),
+            partition_keys: schema.partition_keys.clone(),
+            comment: schema.comment.clone(),
+        })
+    }
+
+    /// Reads a whole table.
+    pub async fn scan(&self, table: &TableName) -> Result<Rows> {
+        match crate::command::execute(self, &crate::sql::select_all(&table.parts(self))?, &[]).await? {
+            Outcome::Rows(rows) => Ok(rows),
+            Outcome::Count(_) => Err(Error::internal("A query returned a count")),
+        }
+    }
+}

@@ -1,0 +1,70 @@
+//! Spark SQL text to a statement: characters to tokens, tokens to a tree.
+
+pub(crate) mod ddl;
+mod dialect;
+#[cfg(test)]
+mod fuzz;
+mod lexer;
+mod parser;
+mod setting;
+mod statement;
+mod tokens;
+
+pub(crate) use datafusion::sql::sqlparser::ast;
+pub(crate) use datafusion::sql::sqlparser::tokenizer::Location;
+use datafusion::sql::sqlparser::tokenizer::{Token, TokenWithSpan};
+pub(crate) use dialect::cast_type;
+pub(crate) use lexer::Escapes;
+pub(crate) use parser::{name_parts, parse_name};
+pub(crate) use statement::{Call, Hint, Insert, Parsed, SessionChange, Statement};
+
+use crate::{Error, Result};
+
+const MAX_STATEMENT_BYTES: usize = 16 << 20;
+
+/// Parses one statement.
+pub(crate) fn parse(text: &str, escapes: Escapes) -> Result<Parsed> {
+    if text.len() > MAX_STATEMENT_BYTES {
+        return Err(Error::invalid(format!(
+            "The statement is longer than {} MiB. Send large data as parameters or by bulk ingest",
+            MAX_STATEMENT_BYTES >> 20
+        )));
+    }
+    if let Some(statement) = setting::parse(text)? {
+        return Ok(Parsed { statement, hints: Vec::new(), parameters: Vec::new() });
+    }
+    let read = |escapes| {
+        let mut lexed = lexer::tokenize(text, escapes)?;
+        let string_ends = std::mem::take(&mut lexed.string_ends);
+        Ok::<_, Error>((parser::parse(lexed)?, string_ends))
+    };
+    let chosen = read(escapes);
+    // Only a backslash before a quote can move the end of a string.
+    if escapes == Escapes::Backslash
+        && (text.contains("\\'") || text.contains("\\\""))
+        && let Ok((_, standard_ends)) = read(Escapes::None)
+    {
+        const ADVICE: &str = "Bind the text as a parameter, write a quote as '', \
+            or set spark.sql.parser.escapedStringLiterals to true if backslashes are ordinary characters";
+        match &chosen {
+            Ok((_, ends)) if *ends == standard_ends => {}
+            Ok(_) => {
+                return Err(Error::invalid(format!(
+                    "The statement is ambiguous: where its strings end depends on whether a backslash escapes a quote. \
+                     {ADVICE}"
+                )));
+            }
+            Err(error) => return Err(Error::invalid(format!("{error}. A backslash escapes the next quote. {ADVICE}"))),
+        }
+    }
+    Ok(chosen?.0)
+}
+
+/// `SELECT * FROM` the table of this name.
+pub(crate) fn select_all(table: &[String]) -> Result<Parsed> {
+    let name = table.iter().map(|part| Token::make_word(part, Some('`')));
+    let start = [Token::make_keyword("SELECT"), Token::Mul, Token::make_keyword("FROM")];
+    let tokens =
+        start.into_iter().chain(itertools::intersperse(name, Token::Period)).map(TokenWithSpan::wrap).collect();
+    parser::parse(lexer::Lexed { tokens, ..Default::default() })
+}

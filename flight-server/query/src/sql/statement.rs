@@ -1,0 +1,75 @@
+//! What a statement says, before any name is looked up.
+
+use super::ddl::{CreateTable, Ddl, PartitionSpec};
+use super::{Location, ast};
+
+#[derive(Debug)]
+pub(crate) struct Parsed {
+    pub statement: Statement,
+    pub hints: Vec<Hint>,
+    /// The names of the parameters, in binding order. The tree spells each as `$1`, `$2` and so on.
+    pub parameters: Vec<String>,
+}
+
+/// `/*+ OPTIONS('key' = 'value') */`
+#[derive(Debug)]
+pub(crate) struct Hint {
+    /// The start of the token that the hint follows.
+    pub after: Location,
+    pub options: Vec<(String, String)>,
+}
+
+#[derive(Debug)]
+pub(crate) enum Statement {
+    Query(Box<ast::Query>),
+    Explain {
+        analyze: bool,
+        query: Box<ast::Query>,
+    },
+    Insert(Box<Insert>),
+    CreateAs {
+        create: Box<CreateTable>,
+        query: Box<ast::Query>,
+    },
+    Truncate {
+        table: Vec<String>,
+        partition: PartitionSpec,
+    },
+    Call(Call),
+    Ddl(Ddl),
+    /// `SET` or `SET key`.
+    ShowSettings(Option<String>),
+    Session(SessionChange),
+}
+
+#[derive(Debug)]
+pub(crate) struct Insert {
+    pub table: Vec<String>,
+    pub overwrite: bool,
+    pub partition: PartitionSpec,
+    /// Empty if the statement lists none.
+    pub columns: Vec<String>,
+    pub by_name: bool,
+    pub query: Box<ast::Query>,
+}
+
+#[derive(Debug)]
+pub(crate) struct Call {
+    pub procedure: Vec<String>,
+    pub arguments: Vec<(Option<String>, ast::Expr)>,
+}
+
+#[derive(Debug)]
+pub(crate) enum SessionChange {
+    /// A catalog, a database, or both.
+    Use(Vec<String>),
+    UseCatalog(String),
+    Set {
+        key: String,
+        value: String,
+    },
+    /// `None` is `SET TIME ZONE LOCAL`.
+    SetTimeZone(Option<String>),
+    /// `None` resets everything.
+    Reset(Option<String>),
+}
