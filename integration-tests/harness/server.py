@@ -2,10 +2,11 @@
 
 from __future__ import annotations
 
-import socket
+import re
 import subprocess
 import time
 from pathlib import Path
+from tempfile import NamedTemporaryFile
 
 from harness.client import Client
 
@@ -20,18 +21,15 @@ class Server:
     def __init__(
         self, binary: Path, warehouse: Path, *flags: str, logs: Path | None = None, port: int = 0
     ) -> None:
-        with socket.socket() as probe:
-            probe.setsockopt(socket.SOL_SOCKET, socket.SO_REUSEADDR, 1)
-            probe.bind((HOST, port))
-            self.port: int = probe.getsockname()[1]
+        self.warehouse = warehouse
+        listen = f"{HOST}:{port}"
+        command = [str(binary), "serve", "--warehouse", str(warehouse), "--listen", listen]
+        with NamedTemporaryFile(dir=logs or warehouse.parent, suffix=".log", delete=False) as log:
+            self.log_path = Path(log.name)
+            self.process = subprocess.Popen([*command, *flags], stdout=log, stderr=log)
+        self.port = self._announced_port()
         self.address = f"{HOST}:{self.port}"
         self.uri = f"grpc://{self.address}"
-        self.warehouse = warehouse
-        self.log_path = (logs or warehouse.parent) / f"server-{self.port}.log"
-        command = [str(binary), "serve", "--warehouse", str(warehouse), "--listen", self.address]
-        with self.log_path.open("wb") as log:
-            self.process = subprocess.Popen([*command, *flags], stdout=log, stderr=log)
-        self._wait_until_listening()
 
     def __enter__(self) -> Server:
         return self
@@ -50,12 +48,11 @@ class Server:
         self.process.kill()
         self.process.wait()
 
-    def _wait_until_listening(self) -> None:
+    def _announced_port(self) -> int:
         deadline = time.monotonic() + START_TIMEOUT_SECONDS
         while self.process.poll() is None and time.monotonic() < deadline:
-            with socket.socket() as probe:
-                if probe.connect_ex((HOST, self.port)) == 0:
-                    return
+            if announced := re.search(rf"{re.escape(HOST)}:([1-9]\d*)\n", self.log()):
+                return int(announced[1])
             time.sleep(0.005)
         self.kill()
         raise RuntimeError(f"the server did not start:\n{self.log()}")
