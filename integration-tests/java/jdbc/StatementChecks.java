@@ -114,9 +114,16 @@ final class StatementChecks {
         Db.expectRows(db.query("SELECT * FROM t"), "shop");
         Db.expectRows(placeWith(db, ""), "default");
         Db.expectRows(placeWith(db, "&schema=shop"), "shop");
-        Db.expectRows(placeWith(db, "&catalog=paimon&database=shop"), "shop");
+        Db.expectRows(placeWith(db, "&database=shop"), "shop");
         Db.expectRows(placeWith(db, "&user=anyone&password=anything"), "default");
         Db.expectError("nowhere", () -> placeWith(db, "&schema=nowhere"));
+    }
+
+    static void theCatalogPropertyIsASessionOption(Db db) throws SQLException {
+        Db.expectError("nowhere", () -> DriverManager.getConnection(db.url() + "&catalog=nowhere"));
+        // Left open: given a catalog, 18.3 closes its channel twice and throws the second time.
+        Connection other = DriverManager.getConnection(db.url() + "&catalog=paimon");
+        Db.expectRows(new Db(other, db.url()).query("SELECT current_catalog()"), "paimon");
     }
 
     private static List<String> placeWith(Db db, String properties) throws SQLException {

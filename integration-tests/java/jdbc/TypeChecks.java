@@ -63,12 +63,17 @@ final class TypeChecks {
                 Db.expect(result.next(), true);
                 Db.expect(result.getString(1), null);
                 Db.expect(result.next(), true);
-                // Before 19.0 the driver has no getObject for a timestamp with a zone.
-                Db.expect(
-                        value instanceof Timestamp ? result.getTimestamp(1) : result.getObject(1),
-                        value);
+                Db.expect(firstColumn(result, value), value);
             }
         }
+    }
+
+    /** The driver's getObject widens a float, and before 19.0 fails on a timestamp with a zone. */
+    private static Object firstColumn(ResultSet result, Object like) throws SQLException {
+        if (like instanceof Float) {
+            return result.getFloat(1);
+        }
+        return like instanceof Timestamp ? result.getTimestamp(1) : result.getObject(1);
     }
 
     static void parametersCountInTextOrder(Db db) throws SQLException {
