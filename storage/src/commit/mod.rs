@@ -19,6 +19,7 @@ use std::time::{Duration, Instant};
 pub use edits::FileEdits;
 pub(crate) use live::LiveBuckets;
 use plan::Verdict;
+pub(crate) use plan::check_same_table;
 use publish::Outcome;
 pub(crate) use queue::{Committers, Work, submit};
 pub use replaced::PartitionSpec;

@@ -110,7 +110,7 @@ pub(super) async fn plan(change: &Change, latest: Option<&Snapshot>) -> Result<V
 }
 
 /// Fails unless the folder still holds the table that the writer opened, not a later one of the same name.
-pub(super) async fn check_same_table(table: &Table) -> Result<()> {
+pub(crate) async fn check_same_table(table: &Table) -> Result<()> {
     let ours = table.schema();
     let stored = table.io().try_read(&table.schema_path(ours.id)).await?;
     match stored.map(|json| TableSchema::from_json(&json)).transpose()? {

@@ -17,7 +17,7 @@ use super::new_files::NewFiles;
 use super::route::{PartitionRows, route};
 use super::rows::{Buffer, RowId};
 use crate::Result;
-use crate::commit::LiveBuckets;
+use crate::commit::{LiveBuckets, check_same_table};
 use crate::spec::{BinaryRow, BucketMode, FileKind, ManifestEntry, bucket_of};
 
 /// A file stays open for the next buffer if its bucket got at least one in this many rows.
@@ -115,6 +115,8 @@ impl Stager {
 
     async fn write(mut self, buffer: Buffer, last: bool) -> Result<Self> {
         let (layout, buffer) = (self.shared.layout.clone(), Arc::new(buffer));
+        // New files would bring back the folders of a dropped table, and of its database.
+        check_same_table(&layout.table).await?;
         let routed = compute(buffer.rows(), {
             let buffer = buffer.clone();
             move || route(&layout, &buffer)

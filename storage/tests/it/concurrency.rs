@@ -165,6 +165,16 @@ async fn a_write_does_not_land_in_a_table_that_replaced_its_own() {
 }
 
 #[tokio::test]
+async fn a_write_does_not_bring_back_the_folder_of_a_dropped_table() {
+    let warehouse = Warehouse::new(PAIR, &[]).await;
+    let process = warehouse.open().await;
+    let (table, pending) = (process.table().await, process.start(WriteMode::Append, &pairs([1], 1)).await);
+    process.0.drop_table(&name()).await.unwrap();
+    assert_eq!(pending.commit().await.unwrap_err().kind(), ErrorKind::NotFound);
+    assert!(!table.io().exists(table.location()).await.unwrap());
+}
+
+#[tokio::test]
 async fn a_write_survives_a_renamed_column_but_not_new_buckets() {
     let warehouse = Warehouse::new(PAIR, &["primary-key=id", "bucket=2"]).await;
     let process = warehouse.open().await;
