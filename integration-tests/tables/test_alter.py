@@ -49,7 +49,7 @@ def test_a_refused_change_names_its_cause_and_changes_nothing(db, warehouse):
         "ADD COLUMNS (x INT, X INT)": "exists",
         "ADD COLUMN x INT DEFAULT 1": "DEFAULT",
         "SET TBLPROPERTIES ('partition.legacy-name' = 'false')": "partition.legacy-name",
-        "SET TBLPROPERTIES ('deletion-vectors.enabled' = 'true')": "deletion-vectors.enabled",
+        "SET TBLPROPERTIES ('scan.tag-name' = 'old')": "scan.tag-name",
         "UNSET TBLPROPERTIES ('bucket')": "bucket",
         "UNSET TBLPROPERTIES ('my.noet')": "my.note",
         "SET LOCATION '/tmp/x'": "SET LOCATION",

@@ -74,6 +74,7 @@ def test_a_path_names_only_tables_in_the_warehouse(db, warehouse):
     folder = warehouse / "default.db/t"
     for path in [folder, f"file://{folder}/", "default.db/t"]:
         assert db.rows(f"SELECT * FROM paimon.`{path}`") == [(1,)]
+        assert db.rows(f"DESCRIBE paimon.`{path}`") == [("a", "int", None)]
     outside = (warehouse / "default.db/u").rename(warehouse.parent / "u")
     for path in [outside, "../u", warehouse / "../u"]:
         with refused("warehouse"):
@@ -107,6 +108,7 @@ def test_a_table_that_java_recreates_is_never_stale(db, java_release):
         java.create("t", f"{column} STRING")
         java.write("t", [(column,)])
         assert db.query("SELECT * FROM t").to_pylist() == [{column: column}]
+        db.run("REFRESH TABLE t")
         java.drop("t")
         with refused(code="NOT_FOUND"):
             db.run("SELECT * FROM t")

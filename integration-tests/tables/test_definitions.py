@@ -77,6 +77,7 @@ def test_a_bad_definition_names_its_fault_and_leaves_nothing(db, warehouse):
         "(a INT) TBLPROPERTIES ('snapshot.time-retained' = '1 week')": "7 d",
         "(a INT) TBLPROPERTIES ('snapshot.num-retained.max' = '5')": "num-retained.min",
         "(a INT) TBLPROPERTIES ('file.compression' = 'rar')": "rar",
+        "(a INT) TBLPROPERTIES ('manifest.compression' = 'rar')": "rar",
         "(a INT) TBLPROPERTIES ('data-file.path-directory' = '../u')": "inside the table",
         "(a INT) TBLPROPERTIES ('fields.b.stats-mode' = 'full')": "`b`",
         "(a TIMESTAMP(9)) TBLPROPERTIES ('file.format' = 'avro')": "avro",

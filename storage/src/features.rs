@@ -96,6 +96,18 @@ pub fn check_write(schema: &TableSchema) -> Result<()> {
     refuse(feature, "writing to a table with")
 }
 
+/// The options of a table that we cannot read may always change, so that it can be made readable.
+pub(crate) fn check_change(before: &TableSchema, after: &TableSchema) -> Result<()> {
+    // Turning deletion vectors on cannot be undone, so it must not lock us out.
+    if after.options.is("deletion-vectors.enabled", "true") && check_write(before).is_ok() {
+        check_write(after)
+    } else if check_read(before).is_ok() || before.fields != after.fields {
+        check_read(after)
+    } else {
+        Ok(())
+    }
+}
+
 fn refuse(feature: Option<String>, action: &str) -> Result<()> {
     feature.map_or(Ok(()), |feature| Err(Error::unsupported(format!("{action} {feature} is not supported"))))
 }

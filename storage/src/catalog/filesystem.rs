@@ -278,12 +278,7 @@ impl Catalog for FileSystemCatalog {
             let table = self.get_table(name).await?;
             let current = table.schema();
             let Some(next) = current.changed(changes, table.latest_snapshot().await?.is_some())? else { return Ok(()) };
-            // Options can always be changed on a table that we cannot read, so that it can be made readable.
-            if features::check_read(current).is_ok()
-                || changes.iter().any(|change| matches!(change, SchemaChange::Column(..)))
-            {
-                features::check_read(&next)?;
-            }
+            features::check_change(current, &next)?;
             let path = table.schema_path(next.id);
             if !self.io.publish(&path, next.to_json()?.into()).await? {
                 continue;
@@ -334,7 +329,14 @@ impl StagedTable for Staged {
     }
 
     async fn publish(self: Box<Self>) -> Result<()> {
-        let Self { catalog, name, mode, scratch, .. } = *self;
+        // In a task of its own: a caller that gave up midway would delete the folder while it is being renamed.
+        tokio::spawn(self.move_into_place()).await?
+    }
+}
+
+impl Staged {
+    async fn move_into_place(self) -> Result<()> {
+        let Self { catalog, name, mode, scratch, .. } = self;
         let changing = catalog.changing.lock().await;
         if !catalog.is_table(&scratch.content).await? {
             return Err(Error::conflict(format!("the database was dropped while table `{name}` was being created")));

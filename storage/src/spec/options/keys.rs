@@ -57,7 +57,7 @@ pub(super) const TEXTS: &str = "
     branch bucket-key changelog-file.compression changelog-producer.row-deduplicate-ignore-fields commit.callbacks
     commit.user-prefix consumer-id data-file.external-paths data-file.external-paths.specific-fs file.compression
     incremental-between incremental-between-timestamp incremental-to-auto-tag log.format log.key.format
-    lookup.cache-spill-compression manifest.compression metastore.tag-to-partition object-location
+    lookup.cache-spill-compression metastore.tag-to-partition object-location
     partial-update.remove-record-on-sequence-group partition partition.mark-done-action
     partition.mark-done-action.custom.class partition.mark-done-action.http.params partition.mark-done-action.http.url
     partition.timestamp-formatter partition.timestamp-pattern path primary-key record-level.time-field rowkind.field

@@ -61,6 +61,7 @@ static KNOWN: LazyLock<HashMap<&str, Kind>> = LazyLock::new(|| {
         (keys::DURATIONS, Kind::Duration),
         (keys::TEXTS, Kind::Text),
         ("file.format changelog-file.format manifest.format", FILE_FORMAT),
+        ("manifest.compression", Kind::Choice("zstd zstandard snappy deflate null bzip2 xz")),
         ("metadata.stats-mode changelog-file.stats-mode", Kind::StatsMode),
         ("data-file.prefix changelog-file.prefix partition.default-name", Kind::NamePart),
         ("data-file.path-directory", Kind::Folder),

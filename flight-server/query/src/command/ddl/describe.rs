@@ -5,12 +5,12 @@ use std::collections::BTreeMap;
 use itertools::Itertools;
 use paimon_storage::Table;
 use paimon_storage::catalog::{Database, Identifier};
-use paimon_storage::names::did_you_mean;
+use paimon_storage::names::{did_you_mean, same_name};
 use paimon_storage::spec::{DataField, TableSchema, TypeKind, find_field};
 
 use super::show::{Row, row};
 use crate::sql::ddl::{quote_name, quote_string, type_definition, type_name};
-use crate::{Result, Session};
+use crate::{Error, Result, Session, command, sql};
 
 /// What DESCRIBE names.
 pub(super) enum Target {
@@ -29,7 +29,14 @@ impl Target {
 }
 
 pub(super) async fn target(session: &Session, name: &[String]) -> Result<Target> {
-    super::load(session, name).await.map(Target::Table)
+    let derived = name.last().and_then(|last| last.rsplit('/').next()).is_some_and(|last| last.contains('$'))
+        || matches!(name, [.., database, _] if same_name(database, "information_schema"));
+    if !derived {
+        return super::inspect(session, name).await.map(Target::Table);
+    }
+    let (columns, _) = Box::pin(command::describe(session, &sql::select_all(name)?)).await?;
+    let columns = columns.ok_or_else(|| Error::internal("A query has no columns"))?;
+    Ok(Target::Columns(super::ingest_definition(&columns, [])?.fields))
 }
 
 pub(super) fn table(target: &Target, extended: bool) -> Result<Vec<Row>> {

@@ -15,6 +15,7 @@ use paimon_storage::catalog::Identifier;
 
 pub(crate) use self::definition::{ingest_definition, table_definition};
 pub(crate) use self::information_schema::information_schema;
+use crate::engine::source::table_path;
 use crate::sql::ddl::Ddl;
 use crate::{Error, Outcome, Result, Rows, Session};
 
@@ -56,6 +57,8 @@ pub(crate) async fn execute(session: &Session, ddl: &Ddl) -> Result<Outcome> {
             let (catalog, name) = session.resolve_table(name)?;
             catalog.alter_table(&name, &[change]).await?;
         }
+        // Every statement sees the table as it is, so all that is left is to check the name.
+        Ddl::RefreshTable { name } => drop(inspect(session, name).await?),
         Ddl::RenameTable { name, to } => rename(session, name, to).await?,
         Ddl::DropPartitions { name, if_exists, partitions } => {
             partitions::drop(session, &load(session, name).await?, partitions, *if_exists).await?;
@@ -73,6 +76,14 @@ fn tolerate(outcome: paimon_storage::Result<()>, tolerant: bool, kind: StorageEr
     match outcome {
         Err(error) if tolerant && error.kind() == kind => Ok(()),
         other => Ok(other?),
+    }
+}
+
+/// A table to look at, which its path may name.
+async fn inspect(session: &Session, name: &[String]) -> Result<Table> {
+    match table_path(name) {
+        Some(path) => session.table_at(path).await,
+        None => load(session, name).await,
     }
 }
 

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use arrow::array::{ArrayRef, BooleanArray, RecordBatch, StringArray};
 use arrow::datatypes::{DataType, Field, Schema, SchemaRef};
 
-use super::{describe, load, partitions};
+use super::{describe, inspect, partitions};
 use crate::sql::ddl::Show;
 use crate::{Result, Session};
 
@@ -70,11 +70,11 @@ async fn rows(session: &Session, show: &Show) -> Result<Vec<Row>> {
             describe::target(session, table).await?.fields().iter().map(|field| row([&field.name])).collect()
         }
         Show::Partitions { table, partition } => {
-            let names = partitions::show(session, &load(session, table).await?, partition).await?;
+            let names = partitions::show(session, &inspect(session, table).await?, partition).await?;
             names.iter().map(|name| row([name])).collect()
         }
         Show::Properties { table, key } => {
-            let table = load(session, table).await?;
+            let table = inspect(session, table).await?;
             describe::properties(&table, key.as_deref())
         }
         Show::CreateTable { table } => {

@@ -150,11 +150,8 @@ impl Loader<'_> {
 
     /// The table, with its catalog, database and name.
     async fn table(&self, parts: &[String]) -> Result<(Vec<String>, Table)> {
-        if let [format, path] = parts
-            && same_name(format, "paimon")
-            && path.contains('/')
-        {
-            return Ok((vec![format.clone(), String::new(), path.clone()], self.session.table_at(path).await?));
+        if let Some(path) = table_path(parts) {
+            return Ok((vec![parts[0].clone(), String::new(), path.to_owned()], self.session.table_at(path).await?));
         }
         let (catalog, name) = self.session.resolve_table(parts)?;
         match catalog.get_table(&name).await.map_err(Error::from) {
@@ -214,6 +211,14 @@ impl Loader<'_> {
             return Err(Error::invalid("The version of a table cannot be NULL"));
         }
         Ok(Some(value))
+    }
+}
+
+/// The folder in a name such as ``paimon.`path/to/table` ``.
+pub(crate) fn table_path(name: &[String]) -> Option<&str> {
+    match name {
+        [format, path] if same_name(format, "paimon") && path.contains('/') => Some(path),
+        _ => None,
     }
 }
 

@@ -68,6 +68,9 @@ pub(crate) enum Ddl {
         name: Name,
         if_exists: bool,
     },
+    RefreshTable {
+        name: Name,
+    },
     Show(Show),
 }
 
@@ -173,6 +176,8 @@ pub(crate) fn parse(parser: &mut Parser) -> Result<Option<Ddl>> {
         // There is no trash to bypass: every DROP purges.
         parser.eat("PURGE");
         Ddl::DropTable { name, if_exists }
+    } else if parser.eat("REFRESH TABLE") {
+        Ddl::RefreshTable { name: parser.dotted_name()? }
     } else if let Some(table) = create::table(parser)? {
         Ddl::CreateTable(Box::new(table))
     } else {

@@ -70,7 +70,6 @@ impl Tokens for Parser<'_> {
     fn name(&mut self) -> Result<String> {
         let name = match &self.peek_token_ref().token {
             Token::Word(word) => word.value.clone(),
-            Token::DoubleQuotedString(text) => text.clone(),
             _ => return self.unexpected("a name"),
         };
         self.advance_token();
@@ -111,8 +110,7 @@ impl Tokens for Parser<'_> {
 
 fn string_value(token: &Token) -> Option<&str> {
     match token {
-        Token::SingleQuotedString(text) | Token::DoubleQuotedString(text) => Some(text),
-        Token::Word(word) if word.quote_style == Some('"') => Some(&word.value),
+        Token::SingleQuotedString(text) => Some(text),
         _ => None,
     }
 }
