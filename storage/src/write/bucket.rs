@@ -7,7 +7,7 @@ use arrow::datatypes::Int8Type;
 use tokio::runtime::Handle;
 use tokio_util::sync::CancellationToken;
 
-use super::layout::Layout;
+use super::layout::{FileRole, Layout};
 use super::new_files::NewFiles;
 use super::rows::{Buffer, RowId, consecutive};
 use super::sort::sort_unique;
@@ -30,6 +30,7 @@ pub(super) struct Shared {
 }
 
 pub(super) struct BucketWriter {
+    pub layout: Arc<Layout>,
     dir: String,
     next_sequence: i64,
     open: Option<OpenFile>,
@@ -46,8 +47,8 @@ struct OpenFile {
 }
 
 impl BucketWriter {
-    pub fn new(dir: String, next_sequence: i64) -> Self {
-        Self { dir, next_sequence, open: None, finished: Vec::new() }
+    pub fn new(layout: Arc<Layout>, dir: String, next_sequence: i64) -> Self {
+        Self { layout, dir, next_sequence, open: None, finished: Vec::new() }
     }
 
     pub fn is_open(&self) -> bool {
@@ -79,19 +80,32 @@ impl BucketWriter {
             }
             let piece = next_piece(&rest[..rest.len().min(piece_rows)]);
             rest = &rest[piece.len()..];
-            self.append(shared, &RecordBatch::try_new(layout.row_schema.clone(), buffer.gather(&columns, piece)?)?)?;
+            self.append(
+                shared,
+                &RecordBatch::try_new(layout.row_schema.clone(), buffer.gather(&columns, piece)?)?,
+                None,
+            )?;
         }
         Ok(())
     }
 
-    fn append(&mut self, shared: &Shared, rows: &RecordBatch) -> Result<()> {
-        let (layout, count) = (&*shared.layout, rows.num_rows() as i64);
+    /// Adds rows as they are, under these sequence numbers or else the next ones.
+    pub fn append(&mut self, shared: &Shared, rows: &RecordBatch, sequence: Option<Int64Array>) -> Result<()> {
+        let (layout, count) = (&*self.layout, rows.num_rows() as i64);
         let file = match &mut self.open {
             Some(file) => file,
-            none => none.insert(OpenFile::create(layout, &self.dir, self.next_sequence, rows)?),
+            none => none.insert(OpenFile::create(layout, &self.dir, rows)?),
         };
-        let sequence = self.next_sequence..self.next_sequence + count;
-        self.next_sequence = sequence.end;
+        let next = self.next_sequence..self.next_sequence + count;
+        let (lowest, highest) = match &sequence {
+            Some(numbers) => {
+                numbers.values().iter().fold((i64::MAX, i64::MIN), |(low, high), &n| (low.min(n), high.max(n)))
+            }
+            None => (next.start, next.end - 1),
+        };
+        self.next_sequence = next.end;
+        file.meta.min_sequence_number = file.meta.min_sequence_number.min(lowest);
+        file.meta.max_sequence_number = file.meta.max_sequence_number.max(highest);
         file.meta.row_count += count;
         file.stats.add(&layout.stats, rows)?;
         match rows.columns().split_last() {
@@ -99,7 +113,7 @@ impl BucketWriter {
                 let stored = kinds.as_primitive::<Int8Type>().values();
                 file.retractions += stored.iter().filter(|&&kind| RowKind::is_retraction(kind)).count() as i64;
                 file.last_key = key_of(layout, rows, rows.num_rows() - 1)?;
-                let sequence: ArrayRef = Arc::new(Int64Array::from_iter_values(sequence));
+                let sequence: ArrayRef = Arc::new(sequence.unwrap_or_else(|| Int64Array::from_iter_values(next)));
                 let columns = [&layout.key.of(rows), &[sequence, kinds.clone()][..], values].concat();
                 file.writer.write(&RecordBatch::try_new(layout.file_schema.clone(), columns)?)?;
             }
@@ -112,11 +126,10 @@ impl BucketWriter {
         let Some(OpenFile { writer, mut meta, stats, last_key, retractions }) = self.open.take() else { return Ok(()) };
         let output = writer.close()?;
         meta.file_size = output.written() as i64;
-        meta.max_key = BinaryRow::encode(&last_key, &shared.layout.key.types)?;
-        meta.max_sequence_number = self.next_sequence - 1;
+        meta.max_key = BinaryRow::encode(&last_key, &self.layout.key.types)?;
         meta.delete_row_count = Some(retractions);
         meta.creation_time_millis = Some(chrono::Utc::now().timestamp_millis());
-        stats.describe(&shared.layout.stats, &mut meta)?;
+        stats.describe(&self.layout.stats, &mut meta)?;
         Handle::current().block_on(shared.files.add(format!("{}/{}", self.dir, meta.file_name), output))?;
         self.finished.push(meta);
         Ok(())
@@ -124,14 +137,16 @@ impl BucketWriter {
 }
 
 impl OpenFile {
-    fn create(layout: &Layout, dir: &str, first_sequence: i64, first_rows: &RecordBatch) -> Result<Self> {
+    fn create(layout: &Layout, dir: &str, first_rows: &RecordBatch) -> Result<Self> {
         let schema = layout.table.schema();
         let meta = DataFileMeta {
             file_name: file_name(layout)?,
             min_key: BinaryRow::encode(&key_of(layout, first_rows, 0)?, &layout.key.types)?,
-            min_sequence_number: first_sequence,
+            min_sequence_number: i64::MAX,
+            max_sequence_number: i64::MIN,
+            level: layout.level,
             schema_id: schema.id,
-            file_source: Some(0),
+            file_source: Some(i32::from(layout.role == FileRole::Compacted)),
             ..DataFileMeta::default()
         };
         let output = Handle::current().block_on(layout.table.io().create(&format!("{dir}/{}", meta.file_name)))?;
@@ -148,12 +163,15 @@ fn next_piece(rows: &[RowId]) -> &[RowId] {
 
 fn file_name(layout: &Layout) -> Result<String> {
     let options = &layout.table.schema().options;
-    let prefix = options.get("data-file.prefix").unwrap_or("data-");
+    let prefix = match layout.role {
+        FileRole::Changelog => options.get("changelog-file.prefix").unwrap_or("changelog-"),
+        FileRole::Written | FileRole::Compacted => options.get("data-file.prefix").unwrap_or("data-"),
+    };
     let with_codec = options.parse("file.suffix.include.compression")? == Some(true);
     let codec = if with_codec { format!(".{}", layout.compression.trim()) } else { String::new() };
     let name = format!("{prefix}{}-0{codec}.{}", uuid::Uuid::new_v4(), layout.format.extension());
     if name.contains('/') {
-        return Err(Error::invalid("options 'data-file.prefix' and 'file.compression' cannot contain '/'"));
+        return Err(Error::invalid("the options for file prefixes and compression cannot contain '/'"));
     }
     Ok(name)
 }

@@ -24,9 +24,19 @@ impl Columns {
     }
 }
 
+/// What files are written for.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub(crate) enum FileRole {
+    Written,
+    Compacted,
+    Changelog,
+}
+
 #[derive(Debug)]
 pub(crate) struct Layout {
     pub table: Table,
+    pub role: FileRole,
+    pub level: i32,
     pub buckets: BucketMode,
     pub partition: Columns,
     /// Empty for an append table.
@@ -48,14 +58,18 @@ pub(crate) struct Layout {
 
 impl Layout {
     pub fn new(table: Table) -> Result<Arc<Self>> {
+        Self::of(table, FileRole::Written, 0)
+    }
+
+    pub fn of(table: Table, role: FileRole, level: i32) -> Result<Arc<Self>> {
         let schema = table.schema().clone();
         features::check_write(&schema)?;
         let options = &schema.options;
         let columns = |positions: Vec<usize>| Columns { types: schema.types_of(&positions), positions };
-        // Every file that a write makes is at level 0.
-        let of_level = |per_level, key| {
-            let own = options.per_level(per_level)?.into_iter().find(|&(level, _)| level == 0);
-            Ok::<_, Error>(own.map(|(_, value)| value).or(options.get(key)))
+        let setting = |key: &str, of_changelog| {
+            let of_changelog = options.get(of_changelog).filter(|_| role == FileRole::Changelog);
+            let of_level = options.per_level(&format!("{key}.per.level"))?.into_iter().find(|own| own.0 == level);
+            Ok::<_, Error>(of_changelog.or(of_level.map(|(_, value)| value)).or(options.get(key)))
         };
         let buckets = schema.bucket_mode()?;
         let bucket_key = match buckets {
@@ -69,6 +83,8 @@ impl Layout {
         let kind = keyed.then(DataField::value_kind);
         let file_fields = schema.file_fields()?;
         Ok(Arc::new(Self {
+            role,
+            level,
             buckets,
             partition: columns(schema.partition_columns()?),
             key: columns(schema.key_columns()?),
@@ -78,10 +94,10 @@ impl Layout {
             row_schema: arrow_schema(schema.fields.iter().chain(&kind)),
             file_schema: arrow_schema(&file_fields),
             file_fields,
-            format: FileFormat::named(of_level("file.format.per.level", "file.format")?.unwrap_or("parquet"))?,
-            compression: of_level("file.compression.per.level", "file.compression")?.unwrap_or("zstd").to_owned(),
+            format: FileFormat::named(setting("file.format", "changelog-file.format")?.unwrap_or("parquet"))?,
+            compression: setting("file.compression", "changelog-file.compression")?.unwrap_or("zstd").to_owned(),
             target_file_bytes: options.size("target-file-size")?.unwrap_or(if keyed { 128 << 20 } else { 256 << 20 }),
-            stats: StatsLayout::new(&schema, of_level("metadata.stats-mode.per.level", "metadata.stats-mode")?)?,
+            stats: StatsLayout::new(&schema, setting("metadata.stats-mode", "changelog-file.stats-mode")?)?,
             table,
         }))
     }

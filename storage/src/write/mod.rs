@@ -11,6 +11,7 @@ mod new_files;
 mod rewrite;
 mod route;
 mod rows;
+mod run;
 mod sink;
 mod sort;
 mod stage;
@@ -21,11 +22,12 @@ use std::sync::{Arc, LazyLock};
 
 use arrow::array::RecordBatch;
 pub(crate) use budget::{Budget, array_bytes, batch_bytes};
-pub(crate) use layout::Layout;
+pub(crate) use layout::{FileRole, Layout};
 pub(crate) use new_files::NewFiles;
 pub(crate) use rewrite::rewrite;
 pub(crate) use rows::Buffer;
-use sink::Sink;
+pub(crate) use run::RunWriter;
+pub(crate) use sink::Sink;
 pub(crate) use stage::{Base, Staged, Stager};
 pub(crate) use validate::validate_column;
 

@@ -21,7 +21,7 @@ const LARGEST_BUFFER_BYTES: u64 = 1 << 30;
 /// However many writers share the budget, each may buffer this part of it, so that its files are not tiny.
 const GUARANTEED_SHARE: usize = 128;
 
-pub(super) struct Sink {
+pub(crate) struct Sink {
     budget: Arc<Budget>,
     capacity: usize,
     buffer: Buffer,

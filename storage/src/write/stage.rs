@@ -16,6 +16,7 @@ use super::layout::Layout;
 use super::new_files::NewFiles;
 use super::route::{PartitionRows, route};
 use super::rows::{Buffer, RowId};
+use super::run::RunWriter;
 use crate::Result;
 use crate::commit::{LiveBuckets, check_same_table};
 use crate::spec::{BinaryRow, BucketMode, FileKind, ManifestEntry, bucket_of};
@@ -48,6 +49,17 @@ pub(crate) struct Staged {
 }
 
 impl Staged {
+    /// No files yet. They come from [`Self::run_writer`].
+    pub fn empty(layout: Arc<Layout>) -> Self {
+        let shared = Shared { files: NewFiles::new(layout.table.io()), layout, cancelled: CancellationToken::new() };
+        Self { entries: Vec::new(), changelog: Vec::new(), assigners: HashMap::new(), shared: Arc::new(shared) }
+    }
+
+    /// A writer of more files, in the folder `dir`, that are kept or deleted with these.
+    pub fn run_writer(&self, layout: Arc<Layout>, dir: String, first_sequence: i64) -> RunWriter {
+        RunWriter { shared: self.shared.clone(), writer: BucketWriter::new(layout, dir, first_sequence) }
+    }
+
     pub fn layout(&self) -> &Arc<Layout> {
         &self.shared.layout
     }
@@ -199,7 +211,7 @@ impl Stager {
                     Some(writer) => writer,
                     None => {
                         let first = state.highest_sequence.get(&bucket).map_or(0, |highest| highest + 1) + headroom;
-                        BucketWriter::new(layout.table.bucket_dir(&row, bucket)?, first)
+                        BucketWriter::new(layout.clone(), layout.table.bucket_dir(&row, bucket)?, first)
                     }
                 };
                 jobs.push(Job { partition, bucket, writer, rows });
