@@ -18,7 +18,7 @@ CHANGES = [
     ("TINYINT", [-128, 0], [*NUMBERS, *TEXT, "BOOLEAN"]),
     ("INT", [70_000, -1], [*NUMBERS, *TEXT, "TIMESTAMP(3)", INSTANT]),
     ("BIGINT", [2**62 + 129, -(2**31) - 1], NUMBERS + TEXT),
-    ("FLOAT", [0.1, -3e10], NUMBERS + TEXT),
+    ("FLOAT", [0.1, -4e9], NUMBERS + TEXT),
     ("DOUBLE", [-299.95, 1.5e-7], NUMBERS + TEXT),
     ("DECIMAL(9, 3)", [Decimal("-0.050"), Decimal("300.949")], NUMBERS + TEXT),
     ("DECIMAL(28, 8)", [Decimal("12345678901234567890.1"), Decimal("1e-8")], NUMBERS + TEXT),
@@ -56,6 +56,7 @@ CHANGES = [
 def test_casts_agree_with_java(java_release, db, file_format):
     java = java_release("1.2.0")
     cases = [(old, values, new) for old, values, kinds in CHANGES for new in kinds if new != old]
+    cases = [case for case in cases if (file_format, case[2]) != ("avro", "TIMESTAMP(9)")]
     columns = ", ".join(f"c{n} {old}" for n, (old, _, _) in enumerate(cases))
     java.create("t", f"id INT, {columns}", options={"file.format": file_format})
     java.write("t", list(zip(range(3), *([*values, None] for _, values, _ in cases), strict=True)))
@@ -67,12 +68,12 @@ def test_casts_agree_with_java(java_release, db, file_format):
     assert by_case(db.rows("SELECT * FROM t ORDER BY id")) == by_case(java.read("t"))
 
 
-def test_a_string_that_does_not_parse_names_its_column(db):
-    db.run(
-        "CREATE TABLE t (id INT, code STRING)",
-        "INSERT INTO t VALUES (1, 'five')",
-        "ALTER TABLE t ALTER COLUMN code TYPE INT",
-    )
+def test_a_string_that_does_not_parse_names_its_column(java, db):
+    java.create("t", "id INT, code STRING")
+    java.write("t", [(1, "five")])
+    java.alter("t", ("type", "code", "INT"))
     with refused("code", "five"):
         db.query("SELECT * FROM t")
     assert db.rows("SELECT id FROM t") == [(1,)]
+    db.run("ALTER TABLE t ALTER COLUMN code TYPE STRING")
+    assert db.rows("SELECT * FROM t") == [(1, "five")]

@@ -7,6 +7,7 @@ from datetime import UTC, date, datetime, timedelta
 from decimal import Decimal
 
 import pytest
+from pyarrow import orc
 
 from harness import JavaPaimon, refused
 from harness.oracle import Jvm
@@ -39,16 +40,19 @@ def many_rows(count):
     return [row(n) for n in range(count)]
 
 
-@pytest.mark.parametrize("codec", ["zstd", "none"])
-def test_both_sides_seek_by_each_others_row_index(java_release, db, codec):
+LAYOUTS = {
+    "stripes": {"orc.stripe.size": 500_000, "orc.bloom.filter.columns": "id,word"},
+    "uncompressed": {"file.compression": "none"},
+    "version_0_11": {"orc.write.format": "0.11"},
+    "no_index": {"orc.row.index.stride": 0},
+}
+
+
+@pytest.mark.parametrize("layout", LAYOUTS)
+def test_both_sides_seek_by_each_others_row_index(java_release, db, layout):
     java, rows = java_release("1.2.0"), many_rows(24_000)
-    options = {
-        "file.format": "orc",
-        "file.compression": codec,
-        "orc.row.index.stride": 1003,
-        "orc.compress.size": 8192,
-        "orc.stripe.size": 500_000 if codec == "zstd" else 2**26,
-    }
+    options = {"file.format": "orc", "orc.row.index.stride": 1003, "orc.compress.size": 8192}
+    options |= LAYOUTS[layout]
     for table in ("theirs", "ours"):
         java.create(table, COLUMNS, options=options)
     java.write("theirs", rows)
@@ -104,3 +108,14 @@ def test_the_last_second_of_1969(java, db):
         db.run("INSERT INTO t VALUES (TIMESTAMP_NTZ '1969-12-31 23:59:59.999999')")
     expected = [(datetime(1969, 12, 31, 23, 59, 59, 250000),)]
     assert db.rows("SELECT * FROM t") == java.read("t") == expected
+
+
+def test_the_cpp_library_reads_our_files(java_release, db, warehouse):
+    java, rows = java_release("1.2.0"), many_rows(3000)
+    for table in ("theirs", "ours"):
+        java.create(table, COLUMNS, options={"file.format": "orc"})
+    java.write("theirs", rows)
+    db.run("INSERT INTO ours SELECT * FROM theirs")
+    [ours], [theirs] = (warehouse.glob(f"*/{table}/*/*.orc") for table in ("ours", "theirs"))
+    # The metadata holds the field ids.
+    assert orc.read_table(ours).sort_by("id").equals(orc.read_table(theirs), check_metadata=True)

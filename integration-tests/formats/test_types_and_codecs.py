@@ -140,3 +140,14 @@ def test_what_a_format_cannot_hold_is_refused(db):
     gzip = "'file.format' = 'orc', 'file.compression' = 'gzip'"
     with refused("gzip"):
         db.run(f"CREATE TABLE t (a INT) TBLPROPERTIES ({gzip})")
+
+
+@pytest.mark.parametrize("file_format", FORMATS)
+def test_digits_beyond_a_columns_precision_are_dropped(java_release, db, file_format):
+    java = java_release("1.2.0")
+    columns = "a TIMESTAMP(3), b ARRAY<TIMESTAMP(0)>"
+    java.create("t", columns, options={"file.format": file_format})
+    value = "TIMESTAMP_NTZ '2024-01-01 00:00:00.123456'"
+    db.run(f"INSERT INTO t VALUES ({value}, array({value}))")
+    expected = [(datetime(2024, 1, 1, 0, 0, 0, 123000), [datetime(2024, 1, 1)])]
+    assert db.rows("SELECT * FROM t") == java.read("t") == expected

@@ -34,8 +34,10 @@ def paimon_jars(version: str) -> list[Path]:
         jar(f"org.apache.paimon:paimon-bundle:{version}"),
         jar("org.apache.hadoop:hadoop-client-api:3.4.2"),
         jar("org.apache.hadoop:hadoop-client-runtime:3.4.2"),
+        jar("org.lz4:lz4-java:1.8.0"),
         jar("org.slf4j:slf4j-api:1.7.36"),
         jar("org.slf4j:slf4j-nop:1.7.36"),
+        jar("org.tukaani:xz:1.9"),
         jar("org.xerial.snappy:snappy-java:1.1.10.8"),
     ]
 
