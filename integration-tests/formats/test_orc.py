@@ -119,3 +119,11 @@ def test_the_cpp_library_reads_our_files(java_release, db, warehouse):
     [ours], [theirs] = (warehouse.glob(f"*/{table}/*/*.orc") for table in ("ours", "theirs"))
     # The metadata holds the field ids.
     assert orc.read_table(ours).sort_by("id").equals(orc.read_table(theirs), check_metadata=True)
+
+
+def test_javas_false_statistics_without_a_row_index_lose_no_key(java_release, db):
+    java = java_release("1.2.0")
+    options = {"file.format": "orc", "orc.row.index.stride": 0, "bucket": 1}
+    java.create("t", "id INT NOT NULL, v STRING", ["id"], options=options)
+    java.write("t", [(1, "a"), (2, "b")])
+    assert db.rows("SELECT * FROM t WHERE id = 2") == [(2, "b")]

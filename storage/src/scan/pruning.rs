@@ -54,7 +54,9 @@ impl<'a> Pruner<'a> {
 
     /// Whether the file can hold any version of a matching key.
     pub fn keeps_keys(&self, file: &DataFileMeta) -> bool {
-        self.keeps_stats(&self.key_columns, &file.key_stats, file.row_count)
+        // No key is NULL, so statistics that say otherwise were never counted.
+        file.key_stats.null_counts.contains(&Some(file.row_count))
+            || self.keeps_stats(&self.key_columns, &file.key_stats, file.row_count)
     }
 
     /// Whether the file can hold a matching row. `written` is the file's schema.
@@ -73,7 +75,10 @@ impl<'a> Pruner<'a> {
                 None => position,
             };
             let kind = &stored.data_type.kind;
-            keeps_order(kind, &field.data_type.kind).then(|| decode(&file.value_stats, position, kind, file.row_count))
+            let stats = keeps_order(kind, &field.data_type.kind)
+                .then(|| decode(&file.value_stats, position, kind, file.row_count));
+            // Java calls every column all NULL when it writes ORC without a row index.
+            stats.filter(|stats| !(stats.all_null && written.options.is("orc.row.index.stride", "0")))
         })
     }
 
