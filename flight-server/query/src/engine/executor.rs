@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use arrow::array::{RecordBatch, RecordBatchOptions};
 use arrow::datatypes::SchemaRef;
-use datafusion::common::tree_node::{TreeNode, TreeNodeRecursion};
+use datafusion::common::tree_node::{Transformed, TreeNode, TreeNodeRecursion};
 use datafusion::execution::memory_pool::GreedyMemoryPool;
 use datafusion::execution::runtime_env::RuntimeEnvBuilder;
 use datafusion::execution::{SessionState, SessionStateBuilder, TaskContext};
@@ -14,6 +14,8 @@ use datafusion::optimizer::optimize_projections::OptimizeProjections;
 use datafusion::optimizer::push_down_filter::PushDownFilter;
 use datafusion::optimizer::simplify_expressions::SimplifyExpressions;
 use datafusion::physical_optimizer::ensure_coop::EnsureCooperative;
+use datafusion::physical_plan::coop::CooperativeExec;
+use datafusion::physical_plan::joins::{CrossJoinExec, HashJoinExec, NestedLoopJoinExec};
 use datafusion::physical_plan::{ExecutionPlan, execute_stream};
 use datafusion::physical_planner::{DefaultPhysicalPlanner, PhysicalPlanner};
 use datafusion::prelude::SessionConfig;
@@ -62,7 +64,8 @@ impl Executor {
     pub async fn plan(&self, plan: &LogicalPlan) -> Result<Arc<dyn ExecutionPlan>> {
         let state = if is_plain_scan(plan) { &self.light } else { &self.full };
         let optimized = state.optimize(plan)?;
-        Ok(DefaultPhysicalPlanner::default().create_physical_plan(&optimized, state).await?)
+        let physical = DefaultPhysicalPlanner::default().create_physical_plan(&optimized, state).await?;
+        Ok(physical.transform_up(|node| Ok(yield_after_join(node)))?.data)
     }
 
     pub async fn rows(&self, relation: Relation) -> Result<Rows> {
@@ -79,6 +82,16 @@ impl Executor {
         let batches = stream::once(async move { execute_stream(plan, task) }).try_flatten().map_err(Error::from);
         let stream = batches.map(move |batch| conform(&batch?, &promised)).boxed();
         Rows { schema, stream, progress: Progress::new(move || progress(&measured)) }
+    }
+}
+
+/// DataFusion yields only as it reads input. A join can make rows for hours without reading any, and could not be
+/// cancelled meanwhile.
+fn yield_after_join(node: Arc<dyn ExecutionPlan>) -> Transformed<Arc<dyn ExecutionPlan>> {
+    if node.is::<CrossJoinExec>() || node.is::<NestedLoopJoinExec>() || node.is::<HashJoinExec>() {
+        Transformed::yes(Arc::new(CooperativeExec::new(node)))
+    } else {
+        Transformed::no(node)
     }
 }
 
