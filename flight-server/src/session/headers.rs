@@ -22,7 +22,8 @@ pub fn presented_token(headers: &HeaderMap) -> Option<&str> {
         let cookies = values(COOKIE).flat_map(|value| value.split(';')).filter_map(|pair| pair.split_once('='));
         cookies.filter(|(name, _)| name.trim() == COOKIE_NAME).map(|(_, value)| value.trim().trim_matches('"')).next()
     };
-    bearers().find(|token| is_session_token(token)).or_else(cookie).or_else(|| bearers().next())
+    // Without a token, flightsql-dbapi sends Python's `None`.
+    bearers().find(|token| is_session_token(token)).or_else(cookie).or_else(|| bearers().find(|&token| token != "None"))
 }
 
 /// Offers `token` both ways: ADBC adopts the bearer token, while JDBC and ODBC keep cookies.
