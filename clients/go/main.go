@@ -37,12 +37,12 @@ func run(address string) error {
 	if _, err = db.Exec("INSERT INTO stock VALUES (1, 'bolt', 40), (2, 'nut', 5), (3, 'washer', 0)"); err != nil {
 		return err
 	}
-	// A row with an existing key replaces the old one.
-	if _, err = db.Exec("INSERT INTO stock VALUES (?, ?, ?)", 2, "nut", 75); err != nil {
+	// A row with an existing key replaces the old one. The driver wants exactly the column's type.
+	if _, err = db.Exec("INSERT INTO stock VALUES (?, ?, ?)", int64(2), "nut", int64(75)); err != nil {
 		return err
 	}
 
-	rows, err := db.Query("SELECT item, quantity FROM stock WHERE quantity > ? ORDER BY id", 0)
+	rows, err := db.Query("SELECT item, quantity FROM stock WHERE quantity > ? ORDER BY id", int64(0))
 	if err != nil {
 		return err
 	}

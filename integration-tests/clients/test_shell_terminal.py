@@ -29,7 +29,7 @@ class Terminal:
         """Returns what was printed before it, without colours and cursor movements."""
         self.child.expect_exact(READING)
         self.raw = self.child.before
-        self.child.expect(r"([\w.]*)> ")
+        self.child.expect(r"(paimon\.\w+)?> ")
         self.prompt = self.child.match.group(1)
         return ESCAPE_SEQUENCE.sub("", self.raw)
 

@@ -23,7 +23,7 @@ AWKWARD = [
 @pytest.fixture
 def engine(server):
     def create(*settings):
-        url = f"datafusion+flightsql://{server.address}?{'&'.join(['insecure=true', *settings])}"
+        url = f"datafusion://{server.address}?{'&'.join(['insecure=true', *settings])}"
         return sa.create_engine(url, query_cache_size=0)
 
     return create

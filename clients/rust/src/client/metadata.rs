@@ -2,6 +2,7 @@
 
 use arrow::array::{AsArray, RecordBatch, StringArray};
 use arrow::datatypes::Schema;
+use arrow_flight::IpcMessage;
 use arrow_flight::sql::{CommandGetCatalogs, CommandGetDbSchemas, CommandGetTables, ProstMessageExt};
 use bytes::Bytes;
 use futures::TryStreamExt;
@@ -26,30 +27,46 @@ impl Client {
     }
 
     pub async fn tables(&self, catalog: &str, database: &str) -> Result<Vec<String>> {
-        let command = CommandGetTables {
-            catalog: Some(catalog.to_owned()),
-            db_schema_filter_pattern: Some(database.to_owned()),
-            ..Default::default()
-        };
-        let mut rows = Rows::fetch(self, self.flight_info(command).await?)?;
-        let mut tables = Vec::new();
-        while let Some(batch) = rows.try_next().await? {
-            // The filter is a pattern in which `_` matches any character.
-            for pair in strings(&batch, "db_schema_name")?.iter().zip(strings(&batch, "table_name")?) {
-                if let (Some(found), Some(table)) = pair
-                    && found.to_lowercase() == database.to_lowercase()
-                {
-                    tables.push(table.to_owned());
-                }
-            }
-        }
-        Ok(tables)
+        Ok(self.find_tables(catalog, database, None).await?.into_iter().map(|(name, _)| name).collect())
     }
 
     /// The columns of a table. A table that does not exist gives the code `NotFound`.
-    pub async fn table_schema(&self, table: &TableName) -> Result<Schema> {
-        let request = self.request(descriptor(&statement(&format!("SELECT * FROM {table}"))));
+    pub async fn table_schema(&self, name: &TableName) -> Result<Schema> {
+        let (catalog, database) = self.current_database().await?;
+        let (catalog, database) =
+            (name.catalog.as_ref().unwrap_or(&catalog), name.database.as_ref().unwrap_or(&database));
+        // Only the listing tells which columns are NOT NULL, and only a query reaches system tables.
+        if let Some((_, schema)) = self.find_tables(catalog, database, Some(&name.table)).await?.pop() {
+            return Ok(IpcMessage(schema).try_into()?);
+        }
+        let request = self.request(descriptor(&statement(&format!("SELECT * FROM {name}"))));
         Ok(self.service.clone().get_schema(request).await?.into_inner().try_into()?)
+    }
+
+    /// The names of all tables of a database, or the name and encoded schema of one.
+    async fn find_tables(&self, catalog: &str, database: &str, table: Option<&str>) -> Result<Vec<(String, Bytes)>> {
+        let command = CommandGetTables {
+            catalog: Some(catalog.to_owned()),
+            db_schema_filter_pattern: Some(database.to_owned()),
+            table_name_filter_pattern: table.map(str::to_owned),
+            table_types: Vec::new(),
+            include_schema: table.is_some(),
+        };
+        let mut rows = Rows::fetch(self, self.flight_info(command).await?)?;
+        let mut found = Vec::new();
+        while let Some(batch) = rows.try_next().await? {
+            let (databases, names) = (strings(&batch, "db_schema_name")?, strings(&batch, "table_name")?);
+            let schemas = batch.column_by_name("table_schema").and_then(|column| column.as_binary_opt::<i32>());
+            for row in 0..batch.num_rows() {
+                // The filters are patterns, in which `_` matches any character.
+                let is = |column: &StringArray, wanted: &str| column.value(row).to_lowercase() == wanted.to_lowercase();
+                if is(databases, database) && table.is_none_or(|table| is(names, table)) {
+                    let schema = schemas.map_or_else(Bytes::new, |schemas| Bytes::copy_from_slice(schemas.value(row)));
+                    found.push((names.value(row).to_owned(), schema));
+                }
+            }
+        }
+        Ok(found)
     }
 
     /// The catalog and the database in which unqualified names are looked up.
