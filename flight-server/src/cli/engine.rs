@@ -7,6 +7,7 @@ use std::path::{Path, PathBuf};
 use clap::Args;
 use java_properties::PropertiesIter;
 use paimon_query::EngineConfig;
+use paimon_storage::StorageConfig;
 
 use crate::Fatal;
 use crate::limits::parse_size;
@@ -20,9 +21,15 @@ pub struct EngineArgs {
     /// Spark settings in the format of spark-defaults.conf
     #[arg(long, value_name = "FILE")]
     properties_file: Option<PathBuf>,
-    /// Memory that running queries may hold before they spill, such as 8gb
+    /// Memory that running queries may hold before they spill [default: 4gb]
     #[arg(long, value_name = "SIZE", value_parser = parse_size)]
     memory_limit: Option<usize>,
+    /// Memory for manifests, footers, survivor bitmaps and decoded columns [default: 2gb]
+    #[arg(long, value_name = "SIZE", value_parser = parse_size)]
+    cache_size: Option<usize>,
+    /// Memory for rows that writers have not yet put in files [default: 1gb]
+    #[arg(long, value_name = "SIZE", value_parser = parse_size)]
+    write_buffer_size: Option<usize>,
 }
 
 impl EngineArgs {
@@ -34,12 +41,12 @@ impl EngineArgs {
             None => BTreeMap::new(),
         };
         conf.extend(self.conf);
-        Ok(EngineConfig {
-            warehouse: warehouse.to_owned(),
-            conf,
-            memory_limit: self.memory_limit,
-            storage: Default::default(),
-        })
+        let defaults = StorageConfig::default();
+        let storage = StorageConfig {
+            cache_bytes: self.cache_size.map_or(defaults.cache_bytes, |bytes| bytes as u64),
+            write_buffer_bytes: self.write_buffer_size.map_or(defaults.write_buffer_bytes, |bytes| bytes as u64),
+        };
+        Ok(EngineConfig { warehouse: warehouse.to_owned(), conf, memory_limit: self.memory_limit, storage })
     }
 }
 
