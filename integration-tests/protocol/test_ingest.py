@@ -129,7 +129,10 @@ def test_many_batches_make_one_commit_in_the_named_database(db, warehouse):
 
 
 def test_no_rows_still_create_the_table(db):
-    assert db.ingest("t", pa.schema({"id": pa.int32()}).empty_table(), "create") == 0
+    batch = pa.record_batch({"id": pa.array([], pa.int32())})
+    with refused("CREATE TABLE", code="INVALID_ARGUMENT"):
+        db.ingest("t", pa.RecordBatchReader.from_batches(batch.schema, []), "create")
+    assert db.ingest("t", batch, "create") == 0
     assert db.query("SELECT * FROM t").column_names == ["id"]
 
 

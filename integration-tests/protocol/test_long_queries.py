@@ -95,8 +95,9 @@ def test_polling_runs_a_write_once_and_then_a_read(server, raw, numbers, snapsho
     assert raw.client.do_get(ticket).read_all().to_pylist() == [{"m": 9999}]
 
 
-def test_polling_reports_progress(server, endless):
-    replies = [poll(server, statement(endless))]
+@pytest.mark.parametrize("prefix", ["", "CREATE TABLE t AS "])
+def test_polling_reports_progress(server, endless, prefix):
+    replies = [poll(server, statement(prefix + endless))]
 
     def has_progress():
         replies.append(poll(server, replies[-1]["flightDescriptor"]))

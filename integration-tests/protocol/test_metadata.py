@@ -155,7 +155,7 @@ def test_sql_info_has_the_integer_widths_that_drivers_assume(sql_info):
 def test_the_advertised_functions_exist(raw, sql_info):
     arguments = {
         "": "PI CURRENT_DATE CURRENT_TIMESTAMP NOW",
-        "1, 2": "ATAN2 POWER COALESCE IFNULL NULLIF",
+        "1, 2": "POWER COALESCE IFNULL NULLIF",
         "'a', 1": "LEFT RIGHT REPEAT SUBSTRING",
         "'a', 'a', 'b'": "REPLACE",
         "'year', now()": "DATE_PART DATE_TRUNC",

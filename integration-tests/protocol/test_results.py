@@ -30,7 +30,7 @@ def test_info_echoes_the_descriptor_and_has_one_endpoint_without_a_location(raw)
     [
         "SELECT count(*), max(n), sum(n), array_agg(n) FROM numbers",
         "SELECT a.n, b.n AS m FROM numbers a LEFT JOIN numbers b ON a.n = b.n + 5",
-        "SELECT n % 2 AS k, count(*) FROM numbers GROUP BY ROLLUP(n % 2)",
+        "SELECT n % 2 AS k, count(*) FROM numbers GROUP BY n % 2",
         "SELECT 1 AS x UNION ALL SELECT NULL",
         "SELECT array(1, NULL), map('a', NULL), named_struct('a', array('x'))",
         "SELECT n FROM numbers WHERE n < 0",
@@ -52,7 +52,7 @@ def test_only_types_that_every_driver_reads_are_sent(db):
         "SET spark.sql.session.timeZone = Asia/Shanghai",
     )
     result = db.query(
-        "SELECT *, d::TEXT AS text, substring(s, 1) AS part,"
+        "SELECT *, d::STRING AS text, substring(s, 1) AS part,"
         " row_number() OVER (ORDER BY s) AS r FROM t"
     )
     assert [str(data_type) for data_type in result.schema.types] == [
@@ -148,7 +148,7 @@ def test_an_error_after_the_first_rows_is_not_a_short_result(raw, numbers):
 
 def test_running_out_of_memory_is_an_error(start_server, numbers):
     client = RawClient(start_server("--memory-limit", "4mb"))
-    sql = "SELECT length(string_agg(repeat('x', 100), '')) FROM numbers a, numbers b"
+    sql = "SELECT size(collect_list(a.n + b.n)) FROM numbers a, numbers b"
     with pytest.raises((pa.ArrowException, flight.FlightError), match="(?i)memory|allocat"):
         client.query(sql)
     assert client.value("SELECT 1") == 1

@@ -1,6 +1,6 @@
 //! What executing a statement gives back.
 
-use std::sync::Arc;
+use std::sync::{Arc, OnceLock};
 
 use arrow::array::RecordBatch;
 use arrow::datatypes::SchemaRef;
@@ -30,6 +30,9 @@ impl Rows {
         Self { schema: batch.schema(), stream: stream::iter([Ok(batch)]).boxed(), progress: Progress::default() }
     }
 }
+
+/// Receives the progress of the query that a statement runs or writes from, as soon as that query is planned.
+pub type Watcher = Arc<OnceLock<Progress>>;
 
 /// How far a running query has come.
 #[derive(Clone, Default)]

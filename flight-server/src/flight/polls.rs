@@ -1,12 +1,12 @@
 //! PollFlightInfo: statements that keep running between calls.
 
-use std::sync::{Arc, OnceLock};
+use std::sync::{Arc, OnceLock, Weak};
 use std::time::Duration;
 
 use arrow_flight::{CancelStatus, FlightDescriptor, FlightInfo, PollInfo};
 use futures::FutureExt;
 use futures::future::Shared;
-use paimon_query::Progress;
+use paimon_query::{Progress, Watcher};
 use tokio::time::timeout;
 use tokio_util::sync::CancellationToken;
 
@@ -25,7 +25,8 @@ pub struct PolledStatement {
     session: Id,
     descriptor: FlightDescriptor,
     outcome: Shared<Task<FlightInfo>>,
-    progress: Arc<OnceLock<Progress>>,
+    /// Weak, because progress holds the plan, whose memory a finished statement must give back.
+    progress: Weak<OnceLock<Progress>>,
     cancelled: CancellationToken,
 }
 
@@ -41,7 +42,7 @@ impl PolledStatement {
         // CancelFlightInfo sends back only the info, so that must name the statement too.
         let info = FlightInfo::new().with_descriptor(self.descriptor.clone()).with_app_metadata(command.clone());
         PollInfo {
-            progress: self.progress.get().and_then(Progress::fraction).map(|fraction| fraction.clamp(0.0, 1.0)),
+            progress: self.progress.upgrade().and_then(|progress| progress.get()?.fraction()),
             ..PollInfo::new().with_info(info).with_descriptor(FlightDescriptor::new_cmd(command))
         }
     }
@@ -76,12 +77,12 @@ impl Service {
     }
 
     fn start_polled(self: &Arc<Self>, caller: Caller, descriptor: FlightDescriptor) -> PolledStatement {
-        let (session, progress, cancelled) = (caller.id(), Arc::new(OnceLock::new()), CancellationToken::new());
+        let (session, watcher, cancelled) = (caller.id(), Watcher::default(), CancellationToken::new());
+        let progress = Arc::downgrade(&watcher);
         let outcome = self.executor.spawn({
-            let (service, descriptor) = (self.clone(), descriptor.clone());
-            let (progress, cancelled) = (progress.clone(), cancelled.clone());
+            let (service, descriptor, cancelled) = (self.clone(), descriptor.clone(), cancelled.clone());
             async move {
-                let info = service.flight_info(&caller, descriptor, Some(&progress));
+                let info = service.flight_info(&caller, descriptor, Some(&watcher));
                 cancelled.run_until_cancelled(info).await.unwrap_or_else(|| Err(Error::cancelled()))
             }
         });

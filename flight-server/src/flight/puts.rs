@@ -34,7 +34,7 @@ impl Service {
                     Statement::Prepared(_) => self.receive_parameters(upload).await?,
                     Statement::Text(_) => Parameters::default(),
                 };
-                count_of(self.execute(caller, statement, &parameters.batches).await?).await?
+                count_of(self.execute(caller, statement, &parameters.batches, None).await?).await?
             }
             Request::Ingest(command) => ingest(caller, ingest_of(command)?, upload).await?,
             Request::Table(table) => {

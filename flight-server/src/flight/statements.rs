@@ -3,7 +3,7 @@
 //! A write takes effect here, once, because drivers send writes by the query path and may never fetch the result.
 //! A read is only planned here, and runs when its ticket is redeemed.
 
-use std::sync::{Arc, OnceLock};
+use std::sync::Arc;
 
 use arrow::array::RecordBatch;
 use arrow::datatypes::{Schema, SchemaRef};
@@ -11,7 +11,7 @@ use arrow_flight::{FlightDescriptor, FlightInfo};
 use futures::{StreamExt, TryStreamExt, stream};
 use paimon_flight_proto::UPDATE_MARKER;
 use paimon_flight_proto::handles::ticket::Source;
-use paimon_query::{Outcome, Prepared, Progress, Rows, StatementKind};
+use paimon_query::{Outcome, Prepared, Rows, StatementKind, Watcher};
 
 use super::request::{Request, Statement};
 use super::results::{self, PendingResult};
@@ -20,12 +20,12 @@ use crate::error::Result;
 use crate::session::Caller;
 
 impl Service {
-    /// With `polled`, a read also runs as far as its first batch, and reports its progress there.
+    /// With `polled`, the statement reports its progress there, and a read also runs as far as its first batch.
     pub(super) async fn flight_info(
         &self,
         caller: &Caller,
         descriptor: FlightDescriptor,
-        polled: Option<&OnceLock<Progress>>,
+        polled: Option<&Watcher>,
     ) -> Result<FlightInfo> {
         let info = match Request::decode(&descriptor)? {
             Request::Query(statement) => {
@@ -33,7 +33,7 @@ impl Service {
                     Statement::Prepared(id) => self.prepared.get(*id)?.bound(),
                     Statement::Text(_) => Arc::default(),
                 };
-                match self.execute(caller, statement, &bound.batches).await? {
+                match self.execute(caller, statement, &bound.batches, polled.cloned()).await? {
                     Outcome::Rows(rows) => self.offer_rows(rows, polled).await?,
                     Outcome::Count(count) => offer_count(count)?,
                 }
@@ -63,12 +63,13 @@ impl Service {
         caller: &Caller,
         statement: Statement,
         parameters: &[RecordBatch],
+        watcher: Option<Watcher>,
     ) -> Result<Outcome> {
         let prepared = self.resolve(caller, statement).await?;
         if prepared.kind() == StatementKind::SessionChange {
             caller.require_lasting_session()?;
         }
-        Ok(caller.session().await?.execute(&prepared, parameters).await?)
+        Ok(caller.session().await?.execute(&prepared, parameters, watcher).await?)
     }
 
     async fn resolve(&self, caller: &Caller, statement: Statement) -> Result<Arc<Prepared>> {
@@ -78,7 +79,7 @@ impl Service {
         })
     }
 
-    async fn offer_rows(&self, mut rows: Rows, polled: Option<&OnceLock<Progress>>) -> Result<FlightInfo> {
+    async fn offer_rows(&self, mut rows: Rows, polled: Option<&Watcher>) -> Result<FlightInfo> {
         if let Some(progress) = polled {
             progress.get_or_init(|| rows.progress.clone());
             rows.stream = match rows.stream.try_next().await? {

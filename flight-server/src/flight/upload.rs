@@ -9,6 +9,9 @@ use futures::{StreamExt, TryStreamExt, future, stream};
 use paimon_query::{BatchStream, Error, ErrorKind, Result};
 use tonic::{Code, Streaming};
 
+const EMPTY_UPLOAD: &str = "The upload is empty and does not even name its table, which is what ADBC sends for data \
+    without batches. To create an empty table, use CREATE TABLE or ingest one batch of zero rows";
+
 pub struct Upload {
     pub descriptor: FlightDescriptor,
     decoder: FlightDataDecoder,
@@ -16,7 +19,8 @@ pub struct Upload {
 
 impl Upload {
     pub async fn open(mut messages: Streaming<FlightData>) -> Result<Self> {
-        let mut first = messages.message().await.map_err(|status| failure(status.into()))?.unwrap_or_default();
+        let first = messages.message().await.map_err(|status| failure(status.into()))?;
+        let mut first = first.ok_or_else(|| Error::invalid(EMPTY_UPLOAD))?;
         let descriptor = first.flight_descriptor.take();
         let descriptor = descriptor.ok_or_else(|| Error::invalid("The first message of a DoPut needs a descriptor"))?;
         // The descriptor may travel alone, as may application metadata.

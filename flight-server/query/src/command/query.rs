@@ -37,6 +37,7 @@ pub(super) async fn execute(
     let sources = Arc::new(Sources::load(session, &context, query, &parsed.hints, first).await?);
     let relation = Binder::new(&context, &sources, first).query(query)?;
     let mut rows = session.executor().rows(relation).await?;
+    session.report(&rows.progress);
     if bound.row_count() == 1 {
         return Ok((rows, sources));
     }

@@ -71,7 +71,7 @@ impl Engine {
     }
 
     pub fn session(self: &Arc<Self>) -> Session {
-        Session { engine: self.clone(), settings: self.defaults.clone().into() }
+        Session { engine: self.clone(), settings: self.defaults.clone().into(), watcher: None }
     }
 }
 

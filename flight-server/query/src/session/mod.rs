@@ -26,17 +26,19 @@ use crate::engine::executor::Executor;
 use crate::engine::source::Sources;
 use crate::engine::zone::Zone;
 use crate::sql::ast;
-use crate::{BatchStream, Error, Result};
+use crate::{BatchStream, Error, Progress, Result, Watcher};
 
 pub struct Session {
     engine: Arc<Engine>,
     settings: Mutex<Arc<Settings>>,
+    /// Set only on the fork that runs one statement.
+    watcher: Option<Watcher>,
 }
 
 impl Session {
     /// An independent session that starts with this one's settings.
     pub(crate) fn fork(&self) -> Self {
-        Self { engine: self.engine.clone(), settings: self.state().into() }
+        Self { engine: self.engine.clone(), settings: self.state().into(), watcher: None }
     }
 
     pub fn current_catalog(&self) -> String {
@@ -128,6 +130,12 @@ impl Session {
 
     pub(crate) fn time_zone(&self) -> Zone {
         self.state().zone.clone()
+    }
+
+    pub(crate) fn report(&self, progress: &Progress) {
+        if let Some(watcher) = &self.watcher {
+            watcher.get_or_init(|| progress.clone());
+        }
     }
 
     pub(crate) fn executor(&self) -> &Executor {

@@ -5,7 +5,7 @@ use arrow::datatypes::SchemaRef;
 
 use super::Session;
 use crate::sql::{self, Parsed, Statement};
-use crate::{Outcome, Result, command};
+use crate::{Outcome, Result, Watcher, command};
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub enum StatementKind {
@@ -56,11 +56,16 @@ impl Session {
     }
 
     /// Runs the statement once per row of `parameters`, whose columns bind by position. Writes make one commit.
-    pub async fn execute(&self, prepared: &Prepared, parameters: &[RecordBatch]) -> Result<Outcome> {
+    pub async fn execute(
+        &self,
+        prepared: &Prepared,
+        parameters: &[RecordBatch],
+        watcher: Option<Watcher>,
+    ) -> Result<Outcome> {
         match prepared.kind() {
             StatementKind::SessionChange => command::execute(self, &prepared.parsed, parameters).await,
             // A SET that arrives meanwhile must not change the statement halfway.
-            _ => command::execute(&self.fork(), &prepared.parsed, parameters).await,
+            _ => command::execute(&Self { watcher, ..self.fork() }, &prepared.parsed, parameters).await,
         }
     }
 }

@@ -62,12 +62,7 @@ const INFO: &[(SqlInfo, Value)] = &[
     (SqlAllTablesAreSelectable, Flag(true)),
     (SqlInfo::SqlNullOrdering, Number(SqlNullOrdering::SqlNullsSortedLow as i64)),
     (SqlKeywords, Words(KEYWORDS)),
-    (
-        SqlNumericFunctions,
-        Words(
-            "ABS ACOS ASIN ATAN ATAN2 CEIL COS COT DEGREES EXP FLOOR LN LOG LOG10 PI POWER RADIANS ROUND SIN SQRT TAN",
-        ),
-    ),
+    (SqlNumericFunctions, Words("ABS CEIL COS EXP FLOOR LN LOG LOG10 PI POWER ROUND SIN SQRT TAN")),
     (
         SqlStringFunctions,
         Words(
@@ -75,7 +70,12 @@ const INFO: &[(SqlInfo, Value)] = &[
         ),
     ),
     (SqlSystemFunctions, Words("COALESCE IFNULL NULLIF")),
-    (SqlDatetimeFunctions, Words("CURRENT_DATE CURRENT_TIMESTAMP DATE_PART DATE_TRUNC NOW TO_DATE")),
+    (
+        SqlDatetimeFunctions,
+        Words(
+            "CURRENT_DATE CURRENT_TIMESTAMP DATE_PART DATE_TRUNC DAYOFMONTH HOUR MINUTE MONTH NOW QUARTER SECOND TO_DATE YEAR",
+        ),
+    ),
     (SqlSearchStringEscape, Text("\\")),
     (SqlExtraNameCharacters, Text("$")),
     (SqlSupportsColumnAliasing, Flag(true)),
