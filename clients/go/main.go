@@ -42,7 +42,13 @@ func run(address string) error {
 		return err
 	}
 
-	rows, err := db.Query("SELECT item, quantity FROM stock WHERE quantity > ? ORDER BY id", int64(0))
+	// The driver binds values to a query only if it is prepared.
+	query, err := db.Prepare("SELECT item, quantity FROM stock WHERE quantity > ? ORDER BY id")
+	if err != nil {
+		return err
+	}
+	defer query.Close()
+	rows, err := query.Query(int64(0))
 	if err != nil {
 		return err
 	}

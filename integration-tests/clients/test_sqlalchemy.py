@@ -4,6 +4,8 @@ import pytest
 import sqlalchemy as sa
 from flightsql import FlightSQLClient, connect
 
+pytestmark = pytest.mark.filterwarnings("ignore::sqlalchemy.exc.RemovedIn20Warning")
+
 BOUND = "feature-sqlalchemy-prepared-statements=on"
 INLINED = "spark.sql.parser.escapedStringLiterals=true"
 AWKWARD = [

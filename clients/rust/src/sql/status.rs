@@ -30,10 +30,10 @@ impl StatusLine {
         Self { bar, ticker }
     }
 
-    /// A function that shows the share of the work that is done.
+    /// A function that shows the share of the work that is done. Work may go on after all input is read.
     pub fn reporter(&self) -> impl Fn(f64) + Send + 'static {
         let bar = self.bar.clone();
-        move |done| bar.set_prefix(format!("{:.0}% ", done * 100.0))
+        move |done| bar.set_prefix(format!("{:.0}% ", (done * 100.0).min(99.0)))
     }
 }
 
