@@ -78,7 +78,7 @@ impl Settings {
             None if lower.starts_with("spark.sql.catalog.") || lower == "spark.sql.defaultcatalog" => {
                 return Err(Error::invalid(format!("{key} can only be set when the server starts")));
             }
-            None if lower.starts_with("spark.sql.legacy.") => {
+            None if lower.starts_with("spark.sql.legacy.") || lower.starts_with("datafusion.") => {
                 return Err(Error::unsupported(format!("The setting {key}")));
             }
             None => {

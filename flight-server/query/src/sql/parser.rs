@@ -56,6 +56,7 @@ pub(super) fn parse(lexed: Lexed) -> Result<Parsed> {
     tokens::check_depth(&tokens)?;
     tokens::settle_double_quotes(&mut tokens, backslash_escapes)?;
     tokens::normalize_time_travel(&mut tokens);
+    tokens::free_foreign_keywords(&mut tokens);
     let statement = with_parser(tokens, |parser| {
         let statement = statement(parser)?;
         let mut ended = false;

@@ -170,3 +170,35 @@ pub(super) fn normalize_time_travel(tokens: &mut Vec<TokenWithSpan>) {
         tokens.retain(|token| redundant.binary_search(&token.span.start).is_err());
     }
 }
+
+/// Makes plain names of the words that start a clause only in other dialects, so that `SELECT top FROM t start` parses.
+pub(super) fn free_foreign_keywords(tokens: &mut [TokenWithSpan]) {
+    use K::*;
+    let query_start = tokens.iter().position(|token| keyword(&token.token) == SELECT).unwrap_or(tokens.len());
+    for index in query_start..tokens.len() {
+        // `TOP 5` stays, to be refused by name.
+        let before_number = matches!(at(tokens, index, 1), Token::Number(..));
+        if let Token::Word(word) = &mut tokens[index].token
+            && (word.keyword == TOP && !before_number
+                || matches!(
+                    word.keyword,
+                    AT | BEFORE
+                        | CHANGES
+                        | CONNECT
+                        | EXCLUDE
+                        | FORMAT
+                        | GLOBAL
+                        | MATCH
+                        | MEMBER
+                        | OPERATOR
+                        | OUTPUT
+                        | RETURNING
+                        | SAMPLE
+                        | SETTINGS
+                        | START
+                ))
+        {
+            word.keyword = NoKeyword;
+        }
+    }
+}

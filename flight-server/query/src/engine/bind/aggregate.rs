@@ -7,15 +7,15 @@ use datafusion::common::tree_node::{Transformed, TreeNode, TreeNodeRecursion};
 use datafusion::logical_expr::{Aggregate, Expr, LogicalPlan, Window};
 use indexmap::IndexMap;
 
-use super::{Binder, extend};
+use super::{Binder, extend, holds};
 use crate::{Error, Result};
 
 pub(super) fn has_aggregate(expr: &Expr) -> bool {
-    matches!(expr.exists(|node| Ok(matches!(node, Expr::AggregateFunction(_)))), Ok(true))
+    holds(expr, |node| matches!(node, Expr::AggregateFunction(_)))
 }
 
 pub(super) fn has_window(expr: &Expr) -> bool {
-    matches!(expr.exists(|node| Ok(matches!(node, Expr::WindowFunction(_)))), Ok(true))
+    holds(expr, |node| matches!(node, Expr::WindowFunction(_)))
 }
 
 /// Fails unless `expr` is computed from one row alone.

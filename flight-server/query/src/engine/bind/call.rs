@@ -10,13 +10,11 @@ use datafusion::functions_aggregate::{
 };
 use datafusion::functions_window::{cume_dist, lead_lag, nth_value, ntile, rank, row_number};
 use datafusion::logical_expr::expr::{AggregateFunction, NullTreatment, Sort, WindowFunction};
-use datafusion::logical_expr::{
-    AggregateUDF, Expr, WindowFrame, WindowFrameBound, WindowFrameUnits, WindowFunctionDefinition, cast,
-};
+use datafusion::logical_expr::{AggregateUDF, Expr, WindowFrame, WindowFunctionDefinition, cast};
 use itertools::Itertools;
-use paimon_storage::names::same_name;
 
 use super::operators::decimal_arithmetic;
+use super::select::without_negative_zero;
 use super::{Binder, Typed, excerpt, kernel, refuse};
 use crate::engine::functions;
 use crate::engine::kernels::arithmetic::{Operation, check_precision};
@@ -66,6 +64,18 @@ impl Clauses {
 impl Binder<'_> {
     pub(super) fn call(&mut self, call: &ast::Function) -> Result<Typed> {
         let name = name_parts(&call.name).join(".").to_lowercase();
+        let aggregates = call.over.is_none() && functions::AGGREGATES.contains(&name.as_str());
+        if !aggregates || !self.scopes.last().is_some_and(|scope| scope.aliases_first) {
+            return self.call_named(name, call);
+        }
+        // In `sum(x) AS x ... ORDER BY sum(x)`, the x inside the aggregate is the column.
+        self.scope()?.aliases_first = false;
+        let value = self.call_named(name, call);
+        self.scope()?.aliases_first = true;
+        value
+    }
+
+    fn call_named(&mut self, name: String, call: &ast::Function) -> Result<Typed> {
         let ast::FunctionArguments::List(list) = &call.args else {
             return Err(Error::unsupported(format!("The call {}", excerpt(call))));
         };
@@ -121,6 +131,7 @@ impl Binder<'_> {
             arguments.pop();
         }
         let value = arguments.into_iter().exactly_one().map_err(|_| Error::invalid("Expected one argument"))?;
+        let value = if clauses.distinct { without_negative_zero(value) } else { value };
         let data_type = value.data_type.clone();
         let (function, data_type) = match name {
             "count" => {
@@ -251,59 +262,6 @@ impl Binder<'_> {
         let arguments = self.implicit_all(std::mem::take(arguments), &wanted)?;
         let call = clauses.over(function, arguments.into_iter().map(|argument| argument.expr).collect());
         Ok(Some(Typed::new(if shifts { call } else { cast(call, data_type.clone()) }, data_type)))
-    }
-
-    fn window(&mut self, window: &ast::WindowType) -> Result<(Vec<Expr>, Vec<Sort>, WindowFrame)> {
-        let spec = match window {
-            ast::WindowType::WindowSpec(spec) => spec.clone(),
-            ast::WindowType::NamedWindow(name) => {
-                // Taken out of the scope while it is bound, so that it cannot refer to itself.
-                let windows = std::mem::take(&mut self.scope()?.windows);
-                let bound = match windows.iter().find(|window| same_name(&window.0.value, &name.value)) {
-                    Some(ast::NamedWindowDefinition(_, ast::NamedWindowExpr::WindowSpec(spec))) => {
-                        self.window(&ast::WindowType::WindowSpec(spec.clone()))
-                    }
-                    _ => Err(Error::invalid(format!("The window `{}` is not defined", name.value))),
-                };
-                self.scope()?.windows = windows;
-                return bound;
-            }
-        };
-        refuse([(spec.window_name.is_some(), "A window that extends another")])?;
-        let partition = spec.partition_by.iter().map(|key| Ok(self.key(key)?.expr)).collect::<Result<_>>()?;
-        let order = spec.order_by.iter().map(|item| Ok(sort(self.key(&item.expr)?.expr, item.options)));
-        let mut order: Vec<Sort> = order.collect::<Result<_>>()?;
-        let frame = match &spec.window_frame {
-            None => WindowFrame::new((!order.is_empty()).then_some(false)),
-            Some(frame) => {
-                let units = WindowFrameUnits::from(frame.units);
-                let end = frame.end_bound.as_ref().unwrap_or(&ast::WindowFrameBound::CurrentRow);
-                let (start, end) = (self.frame_bound(&frame.start_bound, units)?, self.frame_bound(end, units)?);
-                if matches!(&start, WindowFrameBound::Following(n) if n.is_null())
-                    || matches!(&end, WindowFrameBound::Preceding(n) if n.is_null())
-                {
-                    return Err(Error::invalid("The window frame ends before it starts"));
-                }
-                WindowFrame::new_bounds(units, start, end)
-            }
-        };
-
-        frame.regularize_order_bys(&mut order)?;
-        Ok((partition, order, frame))
-    }
-
-    fn frame_bound(&mut self, bound: &ast::WindowFrameBound, units: WindowFrameUnits) -> Result<WindowFrameBound> {
-        let mut offset = |offset: &Option<Box<ast::Expr>>| match offset.as_deref() {
-            None => Ok(ScalarValue::UInt64(None)),
-            // DataFusion reads the offset of a RANGE in the type of the sort key.
-            Some(offset) if units == WindowFrameUnits::Range => self.constant(offset, &DataType::Utf8),
-            Some(offset) => Ok(ScalarValue::from(self.row_count(offset, "A frame's offset")?.unwrap_or(0) as u64)),
-        };
-        Ok(match bound {
-            ast::WindowFrameBound::CurrentRow => WindowFrameBound::CurrentRow,
-            ast::WindowFrameBound::Preceding(rows) => WindowFrameBound::Preceding(offset(rows)?),
-            ast::WindowFrameBound::Following(rows) => WindowFrameBound::Following(offset(rows)?),
-        })
     }
 }
 

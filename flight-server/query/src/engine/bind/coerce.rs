@@ -3,11 +3,11 @@
 use std::sync::Arc;
 
 use arrow::datatypes::{DataType, Field};
-use datafusion::common::ScalarValue;
+
 use datafusion::logical_expr::type_coercion::functions::fields_with_udf;
 use datafusion::logical_expr::{Expr, ReturnFieldArgs, ScalarUDF, cast};
 
-use super::{Binder, Typed, kernel};
+use super::{Binder, Typed, kernel, padding};
 use crate::engine::kernels::cast::{CastMode, Caster};
 use crate::engine::types;
 use crate::{Error, Result};
@@ -67,7 +67,7 @@ impl Binder<'_> {
     /// Brings values to one type for comparing. Where it gives the same answer, the literals take the type of the
     /// column rather than the reverse, so that the scan can prune by it.
     pub fn comparable(&mut self, mut values: Vec<Typed>) -> Result<Vec<Expr>> {
-        pad_to_char_length(&mut values);
+        padding::pad_literals(&mut values);
         let common = common_type(values.iter().map(|value| &value.data_type))?;
         if !types::orderable(&common) {
             return Err(Error::invalid(format!("Values of type {} cannot be compared", types::name(&common))));
@@ -127,15 +127,4 @@ pub(super) fn common_type<'a>(all: impl Iterator<Item = &'a DataType>) -> Result
             Error::invalid(format!("The types {} and {} do not match", types::name(&common), types::name(next)))
         })
     })
-}
-
-/// A CHAR(n) column is stored padded, so the literals compared with it are padded alike.
-fn pad_to_char_length(values: &mut [Typed]) {
-    const LONGEST_PADDING: usize = u16::MAX as usize;
-    let Some(length) = values.iter().find_map(|value| value.char_length) else { return };
-    for value in values {
-        if let Expr::Literal(ScalarValue::Utf8(Some(text)), _) = &mut value.expr {
-            *text = format!("{:width$}", text.trim_end_matches(' '), width = (length as usize).min(LONGEST_PADDING));
-        }
-    }
 }

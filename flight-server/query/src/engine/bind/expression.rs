@@ -4,13 +4,13 @@ use std::sync::Arc;
 
 use arrow::array::AsArray;
 use arrow::datatypes::DataType;
-use datafusion::common::Spans;
-use datafusion::logical_expr::expr::{Exists, InSubquery};
-use datafusion::logical_expr::{Case, Expr, Like, Operator, Subquery, binary_expr};
+
+use datafusion::logical_expr::{Case, Expr, Like, Operator, binary_expr, cast};
 use itertools::Itertools;
 use paimon_storage::names::{did_you_mean, same_name};
 
-use super::{Binder, Relation, Typed, excerpt, kernel, literal};
+use super::operators::can_fail;
+use super::{Binder, Typed, excerpt, kernel, literal, padding};
 use crate::engine::functions;
 use crate::engine::kernels::cast::CastMode;
 use crate::engine::kernels::collection;
@@ -89,29 +89,9 @@ impl Binder<'_> {
             }
             E::Tuple(values) => self.row(values),
             E::Struct { values, fields } if fields.is_empty() => self.row(values),
-            E::Subquery(query) => {
-                let relation = self.query(query)?;
-                let data_type = only_column(&relation)?.data_type;
-                Ok(Typed::new(Expr::ScalarSubquery(subquery(relation)), data_type))
-            }
-            E::Exists { subquery: query, negated } => {
-                Ok(Typed::boolean(Expr::Exists(Exists::new(subquery(self.query(query)?), *negated))))
-            }
-            E::InSubquery { expr, subquery: query, negated } => {
-                let (value, relation) = (self.expression(expr)?, self.query(query)?);
-                let (values, _) = self.unify(vec![value, only_column(&relation)?])?;
-                let (value, column) =
-                    values.into_iter().collect_tuple().ok_or_else(|| Error::internal("lost an operand"))?;
-                let relation = match column.expr {
-                    Expr::Column(_) => relation,
-                    _ => self.project(relation.plan, vec![("value".into(), column)])?,
-                };
-                Ok(Typed::boolean(Expr::InSubquery(InSubquery::new(
-                    Box::new(value.expr),
-                    subquery(relation),
-                    *negated,
-                ))))
-            }
+            E::Subquery(query) => self.scalar_subquery(query),
+            E::Exists { subquery, negated } => self.exists(subquery, *negated),
+            E::InSubquery { expr, subquery, negated } => self.in_subquery(expr, subquery, *negated),
             E::Extract { field, expr, .. } => {
                 let arguments = vec![Typed::literal(field.to_string().replace('\'', "")), self.expression(expr)?];
                 functions::call(self, "date_part", arguments)
@@ -255,17 +235,26 @@ impl Binder<'_> {
         let (conditions, mut results): (Vec<_>, Vec<_>) = branches.into_iter().unzip();
         results.extend(otherwise);
         let (results, data_type) = self.unify(results)?;
-        let mut results = results.into_iter().map(|result| Box::new(result.expr));
+        // DataFusion turns a CASE of booleans into AND and OR, which compute every branch on every row.
+        let disguised = data_type == DataType::Boolean
+            && results.iter().chain(conditions.iter().skip(1)).any(|value| can_fail(&value.expr));
+        let mut results = results
+            .into_iter()
+            .map(|result| Box::new(if disguised { cast(result.expr, DataType::Int8) } else { result.expr }));
         let conditions: Vec<_> =
             conditions.into_iter().map(|value| self.condition(value).map(Box::new)).try_collect()?;
         let branches = conditions.into_iter().zip(&mut results).collect();
-        Ok(Typed::new(Expr::Case(Case::new(None, branches, results.next())), data_type))
+        let case = Expr::Case(Case::new(None, branches, results.next()));
+        Ok(Typed::new(if disguised { cast(case, DataType::Boolean) } else { case }, data_type))
     }
 
     fn in_list(&mut self, value: &ast::Expr, list: &[ast::Expr], negated: bool) -> Result<Typed> {
         let values = self.expressions([value].into_iter().chain(list))?;
         let mut list = self.comparable(values)?;
         let value = list.remove(0);
+        if let Some(test) = padding::stored_equality(&value, &list) {
+            return Ok(Typed::boolean(negate_if(negated, test)));
+        }
         // DataFusion's IN compares the bits of floats, so 0 must be listed with both signs.
         let is_zero = |item: &datafusion::common::ScalarValue| {
             use datafusion::common::ScalarValue::{Float32, Float64};
@@ -318,21 +307,6 @@ fn with_backslashes(pattern: &str, escape: char) -> String {
 
 fn negate_if(negated: bool, condition: Expr) -> Expr {
     if negated { !condition } else { condition }
-}
-
-fn only_column(relation: &Relation) -> Result<Typed> {
-    match relation.columns.as_slice() {
-        [column] => Ok(column.value()),
-        columns => Err(Error::invalid(format!("The subquery must return one column, not {}", columns.len()))),
-    }
-}
-
-fn subquery(relation: Relation) -> Subquery {
-    Subquery {
-        outer_ref_columns: relation.plan.all_out_ref_exprs(),
-        subquery: Arc::new(relation.plan),
-        spans: Spans::new(),
-    }
 }
 
 /// The name that a column or field lends to the expression that reads it, spelt as the query does.

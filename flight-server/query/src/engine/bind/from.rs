@@ -11,6 +11,7 @@ use datafusion::logical_expr::{EmptyRelation, Expr, JoinType, LogicalPlan, Logic
 use paimon_storage::names::same_name;
 
 use super::aggregate::check_row_wise;
+use super::padding::padded;
 use super::scope::find_column;
 use super::{Attribute, Binder, Parameters, Relation, Scope, excerpt, extend, refuse};
 use crate::engine::functions;
@@ -93,8 +94,9 @@ impl Binder<'_> {
         let mut columns = [left.columns.as_slice(), &right.columns].concat();
         let mut conditions = Vec::new();
         if let ast::JoinConstraint::On(condition) = constraint {
-            conditions.push(self.in_scope(Scope::of(columns.clone()), |binder| binder.predicate(condition))?);
-            check_row_wise(&conditions[0], "a join condition")?;
+            let condition = self.in_scope(Scope::of(columns.clone()), |binder| binder.predicate(condition))?;
+            check_row_wise(&condition, "a join condition")?;
+            conditions.push(self.with_exact_in(condition, false)?);
         }
         let (mut merged, mut computed) = (Vec::new(), Vec::new());
         for name in &shared {
@@ -103,7 +105,7 @@ impl Binder<'_> {
                 find_column(&side.columns, &[name])?.map(|(column, _)| column).ok_or_else(missing)
             });
             let (a, b) = (a?, b?);
-            conditions.push(self.compare(a.value(), Operator::Eq, b.value())?.expr);
+            conditions.push(self.compare(padded(a.value()), Operator::Eq, padded(b.value()))?.expr);
             columns.iter_mut().filter(|c| c.column == a.column || c.column == b.column).for_each(|c| c.hidden = true);
             let column = match kind {
                 JoinType::Right => b.clone(),

@@ -10,11 +10,14 @@ mod expression;
 mod from;
 mod literal;
 mod operators;
+mod padding;
 mod query;
 mod scope;
 mod select;
+mod subquery;
 mod typed;
 mod values;
+mod window;
 
 use std::collections::HashSet;
 use std::rc::Rc;
@@ -162,6 +165,11 @@ fn extend(input: LogicalPlan, expressions: Vec<Expr>) -> Result<LogicalPlan> {
     }
     let all = input.schema().columns().into_iter().map(Expr::Column).chain(expressions).collect();
     projection(input, all)
+}
+
+/// Whether any node of `expr` passes `test`.
+fn holds(expr: &Expr, test: impl Fn(&Expr) -> bool) -> bool {
+    matches!(expr.exists(|node| Ok(test(node))), Ok(true))
 }
 
 /// Fails with the name of the first clause that is present.

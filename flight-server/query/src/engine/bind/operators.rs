@@ -2,11 +2,11 @@
 
 use arrow::datatypes::DataType;
 use datafusion::common::ScalarValue;
-use datafusion::common::tree_node::TreeNode;
+
 use datafusion::logical_expr::{Expr, Operator, binary_expr};
 use itertools::Itertools;
 
-use super::{Binder, Typed, kernel, literal};
+use super::{Binder, Typed, holds, kernel, literal, padding};
 use crate::engine::kernels::arithmetic::{self, Operation};
 use crate::engine::{functions, types};
 use crate::sql::ast::{self, BinaryOperator as Op, UnaryOperator};
@@ -99,7 +99,13 @@ impl Binder<'_> {
     }
 
     pub fn compare(&mut self, left: Typed, operator: Operator, right: Typed) -> Result<Typed> {
-        let operands = self.comparable(vec![left, right])?.into_iter();
+        let operands = self.comparable(vec![left, right])?;
+        if operator == Operator::Eq
+            && let Some(test) = padding::stored_equality(&operands[0], &operands[1..])
+        {
+            return Ok(Typed::boolean(test));
+        }
+        let operands = operands.into_iter();
         Ok(Typed::boolean(operands.reduce(|left, right| binary_expr(left, operator, right)).unwrap_or_default()))
     }
 
@@ -163,18 +169,24 @@ impl Binder<'_> {
     }
 }
 
+/// Whether `expr` has one of the operations that queries commonly guard against bad values.
+pub(super) fn can_fail(expr: &Expr) -> bool {
+    const FALLIBLE: [&str; 4] = ["div", "remainder", "element_from", "cast_as"];
+    holds(
+        expr,
+        |node| matches!(node, Expr::ScalarFunction(call) if FALLIBLE.iter().any(|name| call.name().starts_with(name))),
+    )
+}
+
 /// The earlier terms that may be there to keep `term` from failing, as in `n <> 0 AND 1 / n > x`. Spark stops at the
 /// term that decides a row, but DataFusion computes all terms on all rows.
 fn guards<'a>(term: &Expr, earlier: &'a [Expr]) -> Vec<&'a Expr> {
-    const FALLIBLE: [&str; 4] = ["div", "remainder", "element_from", "cast_as"];
     const NEAREST: usize = 8;
-    let holds = |expr: &Expr, test: &dyn Fn(&Expr) -> bool| matches!(expr.exists(|node| Ok(test(node))), Ok(true));
-    let can_fail = |node: &Expr| matches!(node, Expr::ScalarFunction(call) if FALLIBLE.iter().any(|name| call.name().starts_with(name)));
     let is_subquery = |node: &Expr| matches!(node, Expr::ScalarSubquery(_) | Expr::InSubquery(_) | Expr::Exists(_));
-    let is_plain = |expr: &Expr| !expr.is_volatile() && !expr.contains_outer() && !holds(expr, &is_subquery);
+    let is_plain = |expr: &Expr| !expr.is_volatile() && !expr.contains_outer() && !holds(expr, is_subquery);
     // The optimizer must still recognise the keys of a join.
     let joins = matches!(term, Expr::BinaryExpr(e) if e.op == Operator::Eq && e.left.any_column_refs() && e.right.any_column_refs());
-    if earlier.is_empty() || joins || !holds(term, &can_fail) || !is_plain(term) {
+    if earlier.is_empty() || joins || !can_fail(term) || !is_plain(term) {
         return Vec::new();
     }
     let columns = term.column_refs();

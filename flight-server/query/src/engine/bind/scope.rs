@@ -8,6 +8,7 @@ use datafusion::logical_expr::Expr;
 use itertools::Itertools;
 use paimon_storage::names::{did_you_mean, same_name};
 
+use super::padding::padded;
 use super::{Binder, Typed};
 use crate::sql::ast;
 use crate::{Error, Result};
@@ -54,7 +55,7 @@ pub(super) struct Scope {
     pub columns: Vec<Attribute>,
     /// The items of the SELECT list so far.
     pub aliases: Vec<(String, Typed)>,
-    /// ORDER BY prefers an alias to a column of the same name; other clauses prefer the column.
+    /// Outside their aggregates, HAVING and ORDER BY prefer an alias to a column of the same name.
     pub aliases_first: bool,
     pub windows: Vec<ast::NamedWindowDefinition>,
 }
@@ -110,7 +111,11 @@ impl Binder<'_> {
     /// A column or alias, followed by the fields of its structs.
     pub(super) fn lookup(&mut self, parts: &[&str]) -> Result<Option<Typed>> {
         let Some((value, used)) = self.find(parts)? else { return Ok(None) };
-        let value = if matches!(value.expr, Expr::Column(_)) { value } else { self.copy(&value)? };
+        let value = if matches!(value.expr, Expr::Column(_) | Expr::OuterReferenceColumn(..)) {
+            padded(value)
+        } else {
+            self.copy(&value)?
+        };
         parts[used..].iter().try_fold(value, |value, field| self.field(value, field)).map(Some)
     }
 

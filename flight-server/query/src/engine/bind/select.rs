@@ -3,13 +3,18 @@
 use std::sync::Arc;
 
 use arrow::datatypes::DataType;
+use datafusion::common::tree_node::{TreeNode, TreeNodeRecursion};
+use datafusion::common::utils::normalize_float_zero;
 use datafusion::logical_expr::{Distinct, Expr, Filter, LogicalPlan, Sort, SortExpr};
 use itertools::Itertools;
+use paimon_storage::names::same_name;
 
 use super::aggregate::{check_row_wise, has_aggregate, has_window};
 use super::call::sort;
 use super::expression::own_name;
-use super::{Binder, Relation, Scope, Typed, excerpt, projection, refuse};
+use super::padding::padded;
+use super::subquery::refuse_predicate_subquery;
+use super::{Binder, Relation, Scope, Typed, excerpt, kernel, projection, refuse};
 use crate::engine::types;
 use crate::sql::{ast, name_parts};
 use crate::{Error, Result};
@@ -47,16 +52,17 @@ impl Binder<'_> {
         if let Some(condition) = &select.selection {
             let condition = self.predicate(condition)?;
             check_row_wise(&condition, "WHERE")?;
-            plan = filter(plan, condition)?;
+            plan = self.filter(plan, condition)?;
         }
         let mut items = Items::new();
         for item in &select.projection {
             self.select_item(item, &mut items)?;
         }
         let keys = self.group_keys(&select.group_by, &items)?;
-        let mut having = select.having.as_ref().map(|condition| self.predicate(condition)).transpose()?;
+        let mut having = select.having.as_ref().map(|condition| self.having(condition, &keys)).transpose()?;
         let mut sorts = self.sort_keys(order, &items)?;
 
+        keys.iter().chain(items.iter().map(|(_, item)| &item.expr)).try_for_each(refuse_predicate_subquery)?;
         let grouped = !keys.is_empty() || having.is_some();
         let mut outputs: Vec<&mut Expr> = items
             .iter_mut()
@@ -71,10 +77,23 @@ impl Binder<'_> {
             if has_window(&condition) {
                 return Err(Error::invalid("Window functions are not allowed in HAVING"));
             }
-            plan = filter(plan, condition)?;
+            plan = self.filter(plan, condition)?;
         }
         plan = self.windows(plan, &mut outputs)?;
         self.finish(plan, items, matches!(select.distinct, Some(ast::Distinct::Distinct)), sorts)
+    }
+
+    fn filter(&mut self, input: LogicalPlan, condition: Expr) -> Result<LogicalPlan> {
+        Ok(LogicalPlan::Filter(Filter::try_new(self.with_exact_in(condition, true)?, Arc::new(input))?))
+    }
+
+    /// A name means a grouped column if there is one, and otherwise an alias.
+    fn having(&mut self, condition: &ast::Expr, keys: &[Expr]) -> Result<Expr> {
+        let Scope { columns, aliases, aliases_first, .. } = self.scope()?;
+        let grouped: Vec<_> = columns.iter().filter(|column| keys.contains(&padded(column.value()).expr)).collect();
+        aliases.retain(|(alias, _)| !grouped.iter().any(|column| same_name(&column.name, alias)));
+        *aliases_first = true;
+        self.predicate(condition)
     }
 
     /// ORDER BY over a relation that is not a plain SELECT.
@@ -101,8 +120,8 @@ impl Binder<'_> {
                 items.len() - 1
             }));
         }
-        if distinct && items.len() > shown {
-            return Err(Error::invalid("With SELECT DISTINCT, each ORDER BY expression must be in the SELECT list"));
+        if distinct && !items[shown..].iter().all(|(_, key)| is_function_of(&key.expr, &items[..shown])) {
+            return Err(Error::invalid("With SELECT DISTINCT, ORDER BY can use only what is in the SELECT list"));
         }
         let mut relation = self.project(input, items)?;
         if distinct {
@@ -142,7 +161,7 @@ impl Binder<'_> {
     fn star(&mut self, qualifier: &[String]) -> Result<Items> {
         let qualifier: Vec<&str> = qualifier.iter().map(String::as_str).collect();
         let columns = self.scope()?.columns.iter().filter(|column| column.is_under(&qualifier));
-        let items: Items = columns.map(|column| (column.name.clone(), column.value())).collect();
+        let items: Items = columns.map(|column| (column.name.clone(), padded(column.value()))).collect();
         if !items.is_empty() {
             return Ok(items);
         }
@@ -166,7 +185,7 @@ impl Binder<'_> {
     }
 
     /// In GROUP BY and ORDER BY, an integer is the position of an item.
-    fn key_or_position(&mut self, expression: &ast::Expr, items: &Items) -> Result<Expr> {
+    fn key_or_position(&mut self, expression: &ast::Expr, items: &Items) -> Result<Typed> {
         if let ast::Expr::Value(ast::ValueWithSpan { value: ast::Value::Number(text, _), .. }) = expression
             && let Ok(position) = text.parse::<usize>()
         {
@@ -177,16 +196,18 @@ impl Binder<'_> {
                     items.len()
                 ))
             })?;
-            return Ok(ordered(self.copy(item)?)?.expr);
+            return ordered(self.copy(item)?);
         }
-        Ok(self.key(expression)?.expr)
+        self.key(expression)
     }
 
     fn group_keys(&mut self, group_by: &ast::GroupByExpr, items: &Items) -> Result<Vec<Expr>> {
         let (ast::GroupByExpr::All(modifiers) | ast::GroupByExpr::Expressions(_, modifiers)) = group_by;
         refuse([(!modifiers.is_empty(), "GROUP BY with ROLLUP, CUBE or GROUPING SETS")])?;
         match group_by {
-            ast::GroupByExpr::Expressions(keys, _) => keys.iter().map(|key| self.key_or_position(key, items)).collect(),
+            ast::GroupByExpr::Expressions(keys, _) => {
+                keys.iter().map(|key| Ok(self.key_or_position(key, items)?.expr)).collect()
+            }
             ast::GroupByExpr::All(_) => {
                 let keys = items.iter().map(|(_, item)| item).filter(|item| !has_aggregate(&item.expr));
                 keys.map(|key| Ok(ordered(key.clone())?.expr)).collect()
@@ -196,28 +217,25 @@ impl Binder<'_> {
 
     fn sort_keys(&mut self, order: Option<&ast::OrderBy>, items: &Items) -> Result<Vec<SortExpr>> {
         let Some(order) = order else { return Ok(Vec::new()) };
-        let keys = match &order.kind {
+        let keys: Vec<(Typed, ast::OrderByOptions)> = match &order.kind {
             ast::OrderByKind::All(options) => {
-                return items.iter().map(|(_, item)| Ok(sort(ordered(item.clone())?.expr, *options))).collect();
+                items.iter().map(|(_, item)| ordered(item.clone()).map(|key| (key, *options))).try_collect()?
             }
-            ast::OrderByKind::Expressions(keys) => keys,
+            ast::OrderByKind::Expressions(keys) => {
+                let scope = self.scope()?;
+                (scope.aliases, scope.aliases_first) = (items.clone(), true);
+                keys.iter()
+                    .map(|key| self.key_or_position(&key.expr, items).map(|bound| (bound, key.options)))
+                    .try_collect()?
+            }
         };
-        self.scope()?.aliases = items.clone();
-        let mut sorts = Vec::new();
-        for key in keys {
-            self.scope()?.aliases_first = true;
-            let mut bound = self.key_or_position(&key.expr, items);
-            // In `sum(x) AS x ... ORDER BY sum(x)`, the x inside the aggregate is the column.
-            if !matches!(key.expr, ast::Expr::Identifier(_)) && bound.as_ref().map_or(true, has_aggregate) {
-                self.scope()?.aliases_first = false;
-                let by_columns = self.key_or_position(&key.expr, items);
-                if bound.as_ref().map_or(true, nests_aggregates) {
-                    bound = by_columns;
-                }
-            }
-            sorts.push(sort(bound?, key.options));
-        }
-        Ok(sorts.into_iter().unique_by(|sort| sort.expr.clone()).collect())
+        let keys: Vec<_> = keys.into_iter().unique_by(|(key, _)| key.expr.clone()).collect();
+        // The order of the two zeros matters only if a later key could break their tie.
+        let last = keys.len().saturating_sub(1);
+        let sorts = keys.into_iter().enumerate().map(|(position, (key, options))| {
+            sort(if position < last { without_negative_zero(key) } else { key }.expr, options)
+        });
+        Ok(sorts.collect())
     }
 }
 
@@ -228,11 +246,16 @@ impl Relation {
     }
 }
 
-fn nests_aggregates(expr: &Expr) -> bool {
-    use datafusion::common::tree_node::TreeNode;
-    let nests =
-        |node: &Expr| Ok(matches!(node, Expr::AggregateFunction(call) if call.params.args.iter().any(has_aggregate)));
-    matches!(expr.exists(nests), Ok(true))
+/// Whether `expr` reads its input only through `items`.
+fn is_function_of(expr: &Expr, items: &[(String, Typed)]) -> bool {
+    let visit = |node: &Expr| {
+        Ok(match node {
+            _ if items.iter().any(|(_, item)| item.expr == *node) => TreeNodeRecursion::Jump,
+            Expr::Column(_) => TreeNodeRecursion::Stop,
+            _ => TreeNodeRecursion::Continue,
+        })
+    };
+    !expr.is_volatile() && !matches!(expr.apply(visit), Ok(TreeNodeRecursion::Stop))
 }
 
 fn ordered(value: Typed) -> Result<Typed> {
@@ -245,8 +268,13 @@ fn ordered(value: Typed) -> Result<Typed> {
     Ok(value)
 }
 
-fn filter(input: LogicalPlan, condition: Expr) -> Result<LogicalPlan> {
-    Ok(LogicalPlan::Filter(Filter::try_new(condition, Arc::new(input))?))
+/// The same value with one zero instead of two, for the operators that compare floats by their bits.
+pub(super) fn without_negative_zero(value: Typed) -> Typed {
+    let data_type = value.data_type.clone();
+    if !data_type.is_floating() {
+        return value;
+    }
+    kernel("one_zero", [value], data_type, |arrays| Ok(normalize_float_zero(&arrays[0])))
 }
 
 /// The name of an item without an alias, close to the one that Spark makes up.

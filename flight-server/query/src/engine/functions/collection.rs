@@ -29,6 +29,7 @@ pub(super) const FUNCTIONS: &[Function] = &[
     }),
     Function(&["element_at"], 2..=2, |b, a| exactly(a).and_then(|[value, index]| b.subscript(value, index, 1))),
     Function(&["size", "cardinality", "array_size"], 1..=1, |_, a| match a[0].data_type {
+        DataType::Null => Typed::null(&DataType::Int32),
         DataType::List(_) | DataType::Map(..) => {
             Ok(kernel("size", a, DataType::Int32, |a| Ok(collection::size(&a[0]))))
         }

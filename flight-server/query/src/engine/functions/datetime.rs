@@ -149,8 +149,14 @@ fn date_trunc(binder: &mut Binder, arguments: Vec<Typed>) -> Result<Typed> {
     }))
 }
 
+/// A TIMESTAMP_NTZ counts as UTC, whatever the session's zone.
 fn ticks(binder: &mut Binder, value: Typed, per_second: i64) -> Result<Typed> {
-    Ok(kernel(format!("ticks_at_{per_second}"), [binder.implicit(value, &types::timestamp())?], Int64, move |a| {
+    let value = if matches!(value.data_type, DataType::Timestamp(..)) {
+        value
+    } else {
+        binder.implicit(value, &types::timestamp())?
+    };
+    Ok(kernel(format!("ticks_at_{per_second}"), [value], Int64, move |a| {
         Ok(Arc::new(moments(&a[0]).into_iter().map(|moment| moment?.ticks(per_second)).collect::<Int64Array>()))
     }))
 }

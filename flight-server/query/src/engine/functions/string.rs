@@ -30,9 +30,9 @@ pub(super) const FUNCTIONS: &[Function] = &[
     // With two arguments, these take the characters first.
     Function(&["ltrim"], 1..=2, |b, a| typed(b, string::ltrim(), a.into_iter().rev().collect(), &[Utf8, Utf8])),
     Function(&["rtrim"], 1..=2, |b, a| typed(b, string::rtrim(), a.into_iter().rev().collect(), &[Utf8, Utf8])),
-    Function(&["lpad"], 2..=3, |b, a| typed(b, unicode::lpad(), a, &[Utf8, Int64, Utf8])),
-    Function(&["rpad"], 2..=3, |b, a| typed(b, unicode::rpad(), a, &[Utf8, Int64, Utf8])),
-    Function(&["repeat"], 2..=2, |b, a| typed(b, string::repeat(), a, &[Utf8, Int64])),
+    Function(&["lpad"], 2..=3, |b, a| lengthen(b, unicode::lpad(), a)),
+    Function(&["rpad"], 2..=3, |b, a| lengthen(b, unicode::rpad(), a)),
+    Function(&["repeat"], 2..=2, |b, a| lengthen(b, string::repeat(), a)),
     Function(&["instr"], 2..=2, |b, a| typed(b, unicode::strpos(), a, &[Utf8, Utf8])),
     Function(&["locate"], 2..=2, |b, a| typed(b, unicode::strpos(), a.into_iter().rev().collect(), &[Utf8, Utf8])),
     Function(&["contains"], 2..=2, |b, a| typed(b, string::contains(), a, &[Utf8, Utf8])),
@@ -42,7 +42,13 @@ pub(super) const FUNCTIONS: &[Function] = &[
     Function(&["substring_index"], 3..=3, |b, a| typed(b, unicode::substr_index(), a, &[Utf8, Utf8, Int64])),
     Function(&["translate"], 3..=3, |b, a| typed(b, unicode::translate(), a, &[Utf8, Utf8, Utf8])),
     Function(&["levenshtein"], 2..=2, |b, a| typed(b, string::levenshtein(), a, &[Utf8, Utf8])),
-    Function(&["rlike", "regexp", "regexp_like"], 2..=2, |b, a| typed(b, regex::regexp_like(), a, &[Utf8, Utf8])),
+    Function(&["rlike", "regexp", "regexp_like"], 2..=2, |b, a| {
+        let [text, pattern] = exactly(strings(b, a)?)?;
+        let pattern = kernel("java_pattern", [pattern], Utf8, |a| {
+            Ok(Arc::new(texts(&a[0]).map(|p| p.map(with_ascii_classes)).collect::<StringArray>()))
+        });
+        b.builtin(regex::regexp_like(), vec![text, pattern])
+    }),
     Function(&["md5"], 1..=1, |b, a| typed(b, crypto::md5(), a, &[Binary])),
     Function(&["uuid"], 0..=0, |b, a| b.builtin(string::uuid(), a)),
     Function(&["concat"], 1..=MANY, concat),
@@ -62,6 +68,46 @@ pub(super) const FUNCTIONS: &[Function] = &[
 fn typed(binder: &mut Binder, function: Arc<ScalarUDF>, arguments: Vec<Typed>, types: &[DataType]) -> Result<Typed> {
     let arguments = binder.implicit_all(arguments, types)?;
     binder.builtin(function, arguments)
+}
+
+/// Pads or repeats. The result is outside the memory pool, so its size is checked first.
+fn lengthen(binder: &mut Binder, function: Arc<ScalarUDF>, arguments: Vec<Typed>) -> Result<Typed> {
+    const MAX_BATCH_BYTES: i64 = 256 << 20;
+    let mut arguments = binder.implicit_all(arguments, &[Utf8, Int64, Utf8])?;
+    let repeats = function.name() == "repeat";
+    let checked = [binder.copy(&arguments[0])?, arguments[1].clone()];
+    arguments[1] = kernel(format!("{}_count", function.name()), checked, Int64, move |a| {
+        let counts = a[1].as_primitive::<arrow::datatypes::Int64Type>();
+        let size = |(text, count): (Option<&str>, Option<i64>)| {
+            Some(count?.max(0).saturating_mul(if repeats { text?.len() as i64 } else { 1 }))
+        };
+        if texts(&a[0]).zip(counts).filter_map(size).fold(0, i64::saturating_add) > MAX_BATCH_BYTES {
+            return Err(Error::invalid(format!("The strings of one batch would exceed {} MiB", MAX_BATCH_BYTES >> 20)));
+        }
+        Ok(a[1].clone())
+    });
+    binder.builtin(function, arguments)
+}
+
+/// In Java, `\d`, `\s` and `\w` match only ASCII.
+fn with_ascii_classes(pattern: &str) -> String {
+    let mut translated = String::with_capacity(pattern.len());
+    let mut chars = pattern.chars();
+    while let Some(c) = chars.next() {
+        let escaped = if c == '\\' { chars.next() } else { None };
+        let class = match escaped.map(|escaped| escaped.to_ascii_lowercase()) {
+            Some('d') => "digit",
+            Some('s') => "space",
+            Some('w') => "word",
+            _ => {
+                translated.extend([c].into_iter().chain(escaped));
+                continue;
+            }
+        };
+        let negation = if escaped.is_some_and(char::is_uppercase) { "^" } else { "" };
+        translated.extend(["[[:", negation, class, ":]]"]);
+    }
+    translated
 }
 
 fn strings(binder: &mut Binder, arguments: Vec<Typed>) -> Result<Vec<Typed>> {
