@@ -29,17 +29,27 @@ pub(crate) fn with_prefixes(array: &StringArray) -> impl Iterator<Item = (u64, &
     })
 }
 
-/// One pass, in which the first eight bytes and the length settle nearly every comparison.
 pub(crate) fn text_bounds(array: &StringArray) -> Option<(Datum, Datum)> {
-    let mut values = with_prefixes(array).enumerate().filter(|&(row, _)| array.is_valid(row)).map(|(_, value)| value);
-    let is_below = |a: (u64, &[u8]), b: (u64, &[u8])| {
-        a.0 < b.0 || (a.0 == b.0 && if a.1.len().min(b.1.len()) <= 8 { a.1.len() < b.1.len() } else { a.1 < b.1 })
+    match array.nulls().filter(|nulls| nulls.null_count() > 0) {
+        None => extremes(|| with_prefixes(array)),
+        Some(nulls) => extremes(|| with_prefixes(array).zip(nulls).filter_map(|(text, valid)| valid.then_some(text))),
+    }
+}
+
+/// The lowest and highest of some texts, which come with their prefixes.
+///
+/// A first pass ranks them by seven bytes and the length, without a branch to mispredict. Only longer texts that tie
+/// for an end are then compared in full.
+pub(crate) fn extremes<'a, I: Iterator<Item = (u64, &'a [u8])>>(texts: impl Fn() -> I) -> Option<(Datum, Datum)> {
+    const LONG: u64 = 8;
+    let ranked = || texts().map(|(prefix, text)| (prefix & !0xff | LONG.min(text.len() as u64), text));
+    let (low, high) = ranked().fold((u64::MAX, 0), |(low, high), (rank, _)| (low.min(rank), high.max(rank)));
+    let end = |rank: u64, better: fn(&'a [u8], &'a [u8]) -> &'a [u8]| {
+        let mut tied = ranked().filter(|&(other, _)| other == rank).map(|(_, text)| text);
+        let text = if rank & 0xff < LONG { tied.next() } else { tied.reduce(better) };
+        text.map(|text| Datum::Bytes(text.into()))
     };
-    let first = values.next()?;
-    let (min, max) = values.fold((first, first), |(min, max), value| {
-        (if is_below(value, min) { value } else { min }, if is_below(max, value) { value } else { max })
-    });
-    Some((Datum::Bytes(min.1.into()), Datum::Bytes(max.1.into())))
+    end(low, Ord::min).zip(end(high, Ord::max))
 }
 
 /// Bounds of at most `length` characters that enclose these, if there are any.

@@ -15,7 +15,7 @@ use crate::{Error, Result};
 
 const DEFAULT_BUFFER_BYTES: u64 = 256 << 20;
 /// Rows that need neither grouping nor sorting gain nothing from waiting.
-const STREAMING_BUFFER_BYTES: u64 = 32 << 20;
+const STREAMING_BUFFER_BYTES: u64 = 20 << 20;
 /// Strings are gathered into arrays, which hold less than 2 GiB.
 const LARGEST_BUFFER_BYTES: u64 = 1 << 30;
 /// However many writers share the budget, each may buffer this part of it, so that its files are not tiny.

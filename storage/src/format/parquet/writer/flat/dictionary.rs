@@ -5,6 +5,9 @@ use std::ops::Range;
 
 use hashbrown::{DefaultHashBuilder, HashTable};
 
+use crate::bounds;
+use crate::spec::Datum;
+
 const RECENT_BITS: u32 = 14;
 /// Spreads a number over the high bits of the product.
 const GOLDEN_RATIO: u64 = 0x9e37_79b9_7f4a_7c15;
@@ -48,7 +51,7 @@ impl Dictionary {
     }
 
     /// The position of an integer that is stored in `width` bytes.
-    #[inline]
+    #[inline(always)]
     pub fn integer(&mut self, value: i64, width: usize) -> u32 {
         let (word, slot) = (value as u64, slot_of(value as u64));
         if self.words.get(self.recent[slot] as usize) != Some(&word) {
@@ -71,8 +74,17 @@ impl Dictionary {
         self.recent[slot]
     }
 
+    /// The lowest and highest of the texts at these positions.
+    pub fn text_bounds(&self, positions: &[u32]) -> Option<(Datum, Datum)> {
+        let mut used = vec![false; self.entries()];
+        positions.iter().for_each(|&position| used[position as usize] = true);
+        let used = || (0..self.entries()).filter(|&position| used[position]);
+        bounds::extremes(|| used().map(|position| (self.words[position], text_at(&self.plain, &self.texts[position]))))
+    }
+
     /// A new value is stored as `head` and then `text`.
     #[cold]
+    #[inline(never)]
     fn find_or_add(&mut self, word: u64, head: &[u8], text: &[u8]) -> u32 {
         let Self { plain, words, texts, positions, hasher, .. } = self;
         let value_at = |position: &u32| (words[*position as usize], text_at(plain, &texts[*position as usize]));

@@ -7,6 +7,8 @@ mod chunk;
 mod dictionary;
 mod rle;
 
+use std::cell::RefCell;
+
 use arrow::array::{Array, ArrayData, ArrayRef, AsArray, BooleanArray, BooleanBufferBuilder, StringArray};
 use arrow::datatypes::{ArrowNativeType, DataType as ArrowType};
 use bytes::Bytes;
@@ -15,6 +17,7 @@ use parquet::column::page::{CompressedPage, Page};
 use parquet::column::writer::ColumnCloseResult;
 use parquet::file::properties::{WriterProperties, WriterVersion};
 use parquet::schema::types::ColumnDescPtr;
+use zstd::bulk::Compressor;
 
 use self::chunk::DataPage;
 use self::dictionary::Dictionary;
@@ -22,6 +25,8 @@ use crate::spec::Datum;
 use crate::{Result, bounds};
 
 const LENGTH_BYTES: usize = size_of::<u32>();
+/// What a thread keeps between pages, to compress into.
+const SCRATCH_BYTES: usize = 2 << 20;
 
 pub struct FlatEncoder {
     descriptor: ColumnDescPtr,
@@ -173,7 +178,11 @@ impl FlatEncoder {
         open.bytes += bytes;
         let values = bounds::with_prefixes(texts);
         if let Some(dictionary) = &mut self.dictionary {
+            let first = open.indices.len();
             open.indices.extend(values.map(|(prefix, text)| dictionary.text(prefix, text)));
+            if dictionary.entries() <= texts.len() {
+                return dictionary.text_bounds(&open.indices[first..]);
+            }
         } else {
             open.plain.reserve(bytes);
             for (_, text) in values {
@@ -226,9 +235,18 @@ impl FlatEncoder {
     }
 
     fn compress(&mut self, raw: &[u8]) -> Result<Bytes> {
-        let mut compressed = zstd::bulk::compress(raw, self.level.compression_level())?;
-        compressed.shrink_to_fit();
+        thread_local! {
+            /// Making a context costs as much as compressing a small page.
+            static ZSTD: RefCell<(Compressor<'static>, Vec<u8>)> = RefCell::default();
+        }
+        let compressed = ZSTD.with_borrow_mut(|(compressor, scratch)| {
+            compressor.set_compression_level(self.level.compression_level())?;
+            scratch.clear();
+            scratch.shrink_to(SCRATCH_BYTES);
+            scratch.reserve(zstd::zstd_safe::compress_bound(raw.len()));
+            compressor.compress_to_buffer(raw, scratch).map(|_| Bytes::copy_from_slice(scratch))
+        })?;
         self.finished_bytes += compressed.len();
-        Ok(compressed.into())
+        Ok(compressed)
     }
 }
