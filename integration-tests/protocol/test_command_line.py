@@ -103,5 +103,5 @@ def test_a_second_signal_stops_a_running_query(server, raw, endless):
     eventually(lambda: "Stopping" in server.log())
     server.process.terminate()
     with pytest.raises(flight.FlightError):
-        reader.read_all()
+        list(reader)
     assert server.process.wait() == 0

@@ -72,7 +72,7 @@ def test_cancelling_ends_a_running_stream_with_an_error(server, raw, endless, is
     reader = raw.open(info)
     assert raw.cancel(info) == "cancelled"
     with pytest.raises(flight.FlightCancelledError):
-        reader.read_all()
+        list(reader)  # `read_all` would turn the status into a KeyboardInterrupt.
     eventually(lambda: is_idle(server))
 
 
@@ -80,7 +80,7 @@ def test_cancelling_before_the_fetch(raw):
     info = raw.plan("SELECT 1")
     raw.act("CancelQuery", pack("ActionCancelQueryRequest", info=info.serialize()))
     with pytest.raises(flight.FlightCancelledError):
-        raw.fetch(info)
+        list(raw.open(info))
 
 
 def test_a_finished_write_cannot_be_cancelled(raw):

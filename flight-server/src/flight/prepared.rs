@@ -14,6 +14,9 @@ use crate::registry::{Id, Registry};
 /// Memory is counted in these units, because a semaphore hands out at most `u32::MAX` permits at a time.
 const UNIT_BYTES: usize = 64;
 
+/// What an array costs besides its values, which is most of the cost of a batch of one row.
+const ARRAY_BYTES: usize = 128;
+
 pub struct PreparedStatement {
     pub statement: Arc<Prepared>,
     session: Id,
@@ -66,9 +69,9 @@ impl PreparedStatements {
         })
     }
 
-    /// Adds `batch`, which occupies `bytes`, to `parameters`.
+    /// Adds `batch`, whose values occupy `bytes`, to `parameters`.
     pub fn append(&self, parameters: &mut Parameters, batch: RecordBatch, bytes: usize) -> Result<()> {
-        parameters.memory.push(self.reserve(bytes)?);
+        parameters.memory.push(self.reserve(bytes + ARRAY_BYTES * batch.num_columns())?);
         parameters.batches.push(batch);
         Ok(())
     }

@@ -11,6 +11,7 @@ use hyper_util::rt::TokioIo;
 use paimon_flight_proto::FLIGHT_DESCRIPTORS;
 use paimon_query::{Engine, EngineConfig};
 use tokio::net::TcpListener;
+use tokio::signal::unix::{SignalKind, signal};
 use tokio::sync::mpsc;
 use tokio_stream::wrappers::UnboundedReceiverStream;
 use tokio_util::sync::CancellationToken;
@@ -138,16 +139,9 @@ fn connections(listener: TcpListener) -> impl Stream<Item = io::Result<Socket>> 
     })
 }
 
-#[cfg(unix)]
 fn stop_signals() -> io::Result<impl Stream<Item = ()>> {
-    use tokio::signal::unix::{SignalKind, signal};
     let listen = |kind| signal(kind).map(|mut signal| stream::poll_fn(move |context| signal.poll_recv(context)));
     Ok(stream::select(listen(SignalKind::interrupt())?, listen(SignalKind::terminate())?))
-}
-
-#[cfg(windows)]
-fn stop_signals() -> io::Result<impl Stream<Item = ()>> {
-    tokio::signal::windows::ctrl_c().map(|mut signal| stream::poll_fn(move |context| signal.poll_recv(context)))
 }
 
 fn announce(warehouse: &str, listening: SocketAddr) {
