@@ -2,7 +2,7 @@
 
 use std::ops::Range;
 use std::panic::{AssertUnwindSafe, catch_unwind};
-use std::sync::atomic::{AtomicBool, Ordering};
+use std::sync::atomic::{AtomicU8, Ordering};
 use std::sync::{Arc, OnceLock, Weak};
 
 use arrow::array::{Array, ArrayRef, AsArray, StringArray};
@@ -19,6 +19,9 @@ use crate::{Error, Result, Storage, Table, evolve};
 
 /// The unit of decoding, caching, skipping and output. A block of a few columns stays in a core's L2 cache.
 pub(super) const BLOCK_ROWS: usize = 8192;
+
+/// Scattered lookups should not fill the cache with blocks, so it takes this many to count as one scan.
+const WHOLE_READ: u8 = 8;
 
 pub(super) struct Block {
     pub part: usize,
@@ -39,7 +42,8 @@ struct CachedColumn {
     field_id: i32,
     read_as: DataType,
     id: u64,
-    touched: Vec<AtomicBool>,
+    /// For each block, how much it has been read: one for a few rows, and [`WHOLE_READ`] for all.
+    demand: Vec<AtomicU8>,
     stats: OnceLock<Vec<ColumnStats>>,
 }
 
@@ -155,7 +159,7 @@ impl Footer {
             field_id: field.id,
             read_as: field.data_type.clone(),
             id: unique_id(),
-            touched: self.blocks.iter().map(|_| AtomicBool::new(false)).collect(),
+            demand: self.blocks.iter().map(|_| AtomicU8::new(0)).collect(),
             stats: OnceLock::new(),
         });
         columns.push(column.clone());
@@ -285,7 +289,11 @@ impl Columns {
         if let Some(array) = self.storage.cache.get::<ArrayRef>(&key) {
             return Ok(array.slice(rows.start, rows.len()));
         }
-        if keep == Keep::Never || keep == Keep::IfRepeated && !cached.touched[block].swap(true, Ordering::Relaxed) {
+        let weight = if rows.len() == self.rows(block).len() { WHOLE_READ } else { 1 };
+        let add_until_repeated = |demand| (demand < WHOLE_READ).then_some(demand + weight);
+        let is_new =
+            || cached.demand[block].fetch_update(Ordering::Relaxed, Ordering::Relaxed, add_until_repeated).is_ok();
+        if keep == Keep::Never || keep == Keep::IfRepeated && is_new() {
             return self.decode(slot, &cached, block, rows);
         }
         let mut array = self.decode(slot, &cached, block, 0..self.rows(block).len())?;

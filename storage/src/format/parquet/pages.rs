@@ -1,7 +1,7 @@
 //! The pages of a column chunk, for readers that start anywhere in it.
 //!
-//! The library's page reader decompresses the chunk's dictionary every time it is opened, which would be most
-//! of a key lookup. Here the dictionary is cached, and is handed over only when a page needs it.
+//! Decompressing pages is most of a key lookup. So a chunk's dictionary is cached and is handed over only when a
+//! page needs it, and a page from which single rows are picked again and again is cached too.
 
 use std::io::{self, BufReader, Read};
 use std::sync::Arc;
@@ -11,6 +11,7 @@ use parquet::basic::{Encoding, Type};
 use parquet::column::page::{Page, PageIterator, PageMetadata, PageReader};
 use parquet::errors::{ParquetError, Result};
 use parquet::file::metadata::ParquetMetaData;
+use parquet::file::page_index::offset_index::PageLocation;
 use parquet::file::reader::{ChunkReader, Length};
 use parquet::file::serialized_reader::SerializedPageReader;
 use parquet::schema::types::ColumnDescriptor;
@@ -68,26 +69,63 @@ pub(super) struct Chunk {
     pub file_id: u64,
     pub row_group: usize,
     pub leaf: usize,
+    /// Only a few rows are wanted.
+    pub sparse: bool,
 }
 
+/// Stands in the cache for a page that was read once.
+struct SeenOnce;
+
 impl Chunk {
-    fn open(&self) -> Result<SerializedPageReader<Chunks>> {
-        let group = self.metadata.row_group(self.row_group);
-        let index = self.metadata.offset_index().and_then(|index| index.get(self.row_group)?.get(self.leaf));
-        let locations = index.map(|index| index.page_locations().clone());
+    fn locations(&self) -> Option<&[PageLocation]> {
+        Some(self.metadata.offset_index()?.get(self.row_group)?.get(self.leaf)?.page_locations())
+    }
+
+    fn open(&self, locations: Option<&[PageLocation]>) -> Result<SerializedPageReader<Chunks>> {
+        let (group, locations) = (self.metadata.row_group(self.row_group), locations.map(<[_]>::to_vec));
         SerializedPageReader::new(self.file.clone(), group.column(self.leaf), group.num_rows() as usize, locations)
     }
 
+    /// Also says whether there was a dictionary to pass over.
+    fn open_at_data(&self, locations: Option<&[PageLocation]>) -> Result<(SerializedPageReader<Chunks>, bool)> {
+        let mut pages = self.open(locations)?;
+        let has_dictionary = pages.peek_next_page()?.is_some_and(|page| page.is_dict);
+        if has_dictionary {
+            pages.skip_next_page()?;
+        }
+        Ok((pages, has_dictionary))
+    }
+
     fn dictionary(&self) -> Result<Option<Page>> {
-        let key = CacheKey::Piece(self.file_id, (self.row_group as u64) << 32 | self.leaf as u64);
+        let (start, _) = self.metadata.row_group(self.row_group).column(self.leaf).byte_range();
+        let key = CacheKey::Piece(self.file_id, start);
         if let Some(page) = self.storage.cache.get::<Page>(&key) {
             return Ok(Some(Page::clone(&page)));
         }
-        let page = self.next_checked(&mut self.open()?)?;
-        if let Some(page) = &page {
-            self.storage.cache.insert(key, Arc::new(page.clone()), page.buffer().len());
+        let page = self.next_checked(&mut self.open(self.locations())?)?;
+        self.keep(key, page.as_ref());
+        Ok(page)
+    }
+
+    /// Each page gets its own short-lived reader, so that a wide row does not hold a decompressor per column.
+    fn data_page(&self, location: &PageLocation) -> Result<Option<Page>> {
+        let (cache, key) = (&self.storage.cache, CacheKey::Piece(self.file_id, location.offset as u64));
+        if let Some(page) = cache.get::<Page>(&key) {
+            return Ok(Some(Page::clone(&page)));
+        }
+        let page = self.next_checked(&mut self.open_at_data(Some(std::slice::from_ref(location)))?.0)?;
+        match self.sparse.then(|| cache.get::<SeenOnce>(&key)) {
+            Some(Some(_)) => self.keep(key, page.as_ref()),
+            Some(None) => cache.insert(key, Arc::new(SeenOnce), 0),
+            None => {}
         }
         Ok(page)
+    }
+
+    fn keep(&self, key: CacheKey, page: Option<&Page>) {
+        if let Some(page) = page {
+            self.storage.cache.insert(key, Arc::new(page.clone()), page.buffer().len());
+        }
     }
 
     fn next_checked(&self, pages: &mut SerializedPageReader<Chunks>) -> Result<Option<Page>> {
@@ -100,12 +138,11 @@ impl Chunk {
     }
 
     pub fn pages(self) -> Result<Box<dyn PageIterator>> {
-        let mut inner = self.open()?;
-        let dictionary_due = inner.peek_next_page()?.is_some_and(|page| page.is_dict);
-        if dictionary_due {
-            inner.skip_next_page()?;
-        }
-        Ok(Box::new(OneChunk(Some(Pages { chunk: self, inner, dictionary_due, held: None }))))
+        let (position, dictionary_due) = match self.locations() {
+            Some(_) => (Position::Indexed(0), true),
+            None => self.open_at_data(None).map(|(pages, due)| (Position::Streamed(Box::new(pages)), due))?,
+        };
+        Ok(Box::new(OneChunk(Some(Pages { chunk: self, position, dictionary_due, held: None }))))
     }
 }
 
@@ -156,9 +193,17 @@ impl Iterator for OneChunk {
 
 impl PageIterator for OneChunk {}
 
+/// The next data page.
+enum Position {
+    /// Its number in the offset index.
+    Indexed(usize),
+    /// A file without that index can only be walked from header to header.
+    Streamed(Box<SerializedPageReader<Chunks>>),
+}
+
 struct Pages {
     chunk: Chunk,
-    inner: SerializedPageReader<Chunks>,
+    position: Position,
     dictionary_due: bool,
     /// A data page that waits behind the dictionary. Column readers take it straight after.
     held: Option<Page>,
@@ -169,24 +214,47 @@ impl PageReader for Pages {
         if self.held.is_some() {
             return Ok(self.held.take());
         }
-        let page = self.chunk.next_checked(&mut self.inner)?;
+        let page = match &mut self.position {
+            Position::Streamed(pages) => self.chunk.next_checked(pages)?,
+            Position::Indexed(next) => {
+                let Some(location) = self.chunk.locations().and_then(|all| all.get(*next)) else { return Ok(None) };
+                *next += 1;
+                self.chunk.data_page(location)?
+            }
+        };
         if self.dictionary_due && page.as_ref().is_some_and(is_dictionary_encoded) {
             (self.dictionary_due, self.held) = (false, page);
-            return self.chunk.dictionary();
+            return self.chunk.dictionary()?.filter(Page::is_dictionary_page).map(Some).ok_or_else(|| {
+                ParquetError::General("a page refers to a dictionary that its column does not have".into())
+            });
         }
         Ok(page)
     }
 
     fn peek_next_page(&mut self) -> Result<Option<PageMetadata>> {
-        self.inner.peek_next_page()
+        let next = match &mut self.position {
+            Position::Streamed(pages) => return pages.peek_next_page(),
+            Position::Indexed(next) => *next,
+        };
+        let start = |page| self.chunk.locations()?.get(page).map(|at: &PageLocation| at.first_row_index);
+        let end = start(next + 1).unwrap_or(self.chunk.metadata.row_group(self.chunk.row_group).num_rows());
+        let rows = start(next).map(|start| end.saturating_sub(start) as usize);
+        Ok(rows.map(|rows| PageMetadata { num_rows: Some(rows), num_levels: None, is_dict: false }))
     }
 
     fn skip_next_page(&mut self) -> Result<()> {
-        self.inner.skip_next_page()
+        match &mut self.position {
+            Position::Streamed(pages) => pages.skip_next_page()?,
+            Position::Indexed(next) => *next += 1,
+        }
+        Ok(())
     }
 
     fn at_record_boundary(&mut self) -> Result<bool> {
-        self.inner.at_record_boundary()
+        match &mut self.position {
+            Position::Streamed(pages) => pages.at_record_boundary(),
+            Position::Indexed(_) => Ok(true),
+        }
     }
 }
 

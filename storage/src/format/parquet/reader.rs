@@ -20,6 +20,8 @@ use crate::{Error, Result, Storage, evolve};
 
 /// A gap of up to this many batches is decoded and dropped: reopening would decompress the same page again.
 const MAX_DROPPED_BATCHES: usize = 2;
+/// A read of up to this many rows is a lookup, not a scan.
+const SPARSE_ROWS: usize = 512;
 
 pub fn open(file: &InputFile) -> Result<Box<dyn FileReader>> {
     let reader = ParquetMetaDataReader::new().with_page_index_policy(PageIndexPolicy::Optional);
@@ -75,6 +77,7 @@ impl FileReader for Footer {
             file_id: self.id,
             row_group: part,
             leaf: 0,
+            sparse: false,
         });
         Ok(Box::new(RowGroupReader { group, columns: fields.iter().map(column).collect::<Result<_>>()? }))
     }
@@ -197,7 +200,10 @@ impl PartReader for RowGroupReader {
         let (column, total) = (&mut self.columns[column], self.group.num_rows());
         let mut decoder = match column.open.take().filter(|decoder| decoder.reaches(&rows, total)) {
             Some(decoder) => decoder,
-            None => Decoder::open(&self.group, column.root, &rows)?,
+            None => {
+                self.group.0.sparse = rows.len() <= SPARSE_ROWS && rows.len() < total;
+                Decoder::open(&self.group, column.root, &rows)?
+            }
         };
         while decoder.position < rows.start {
             decoder.next()?;
