@@ -33,7 +33,7 @@ fn fields(format: FileFormat) -> Vec<DataField> {
     let row = |types| DataType::nullable(TypeKind::Row(named(types)));
     let list = |element| DataType::nullable(TypeKind::Array(Box::new(element)));
     let map = |key, value| DataType::nullable(TypeKind::Map(Box::new(simple(key)), Box::new(value)));
-    let scalars = "BOOLEAN;TINYINT;SMALLINT;INT NOT NULL;BIGINT;FLOAT;DOUBLE;DECIMAL(9, 2);DECIMAL(38, 5);STRING;\
+    let scalars = "BOOLEAN;TINYINT;SMALLINT;INT NOT NULL;BIGINT;FLOAT;DOUBLE;DECIMAL(9, 2);DECIMAL(18, 0);DECIMAL(38, 5);STRING;\
                    VARCHAR(9);BYTES;DATE;TIME(3);TIMESTAMP(3);TIMESTAMP(6) WITH LOCAL TIME ZONE;TIMESTAMP(9)";
     let mut types: Vec<_> = scalars.split(';').map(simple).collect();
     types.extend([

@@ -163,17 +163,20 @@ fn fixed_width<T, const SIZE: usize>(
 
 /// Each value has a scale of its own, since Java drops trailing zeros.
 fn decimals(digits: &mut Stream, scales: &[i64], scale: u8) -> Result<Vec<i128>> {
-    let mut values = Vec::with_capacity(scales.len());
-    for &own_scale in scales {
-        let stored = digits.varint()?;
-        let value = (stored >> 1) as i128 ^ -((stored & 1) as i128);
-        values.push(match i64::from(scale).wrapping_sub(own_scale) {
-            0 => value,
-            missing => u32::try_from(missing)
+    let mut values = digits.signed_varints(scales.len())?;
+    if scales.iter().fold(0, |differences, &own| differences | own ^ i64::from(scale)) == 0 {
+        return Ok(values);
+    }
+    let small_powers: [i64; 19] = std::array::from_fn(|zeros| 10i64.pow(zeros as u32));
+    for (value, &own_scale) in values.iter_mut().zip(scales) {
+        let zeros = i64::from(scale).wrapping_sub(own_scale);
+        *value = match (i64::try_from(*value), small_powers.get(zeros as usize)) {
+            (Ok(small), Some(&power)) => i128::from(small) * i128::from(power),
+            _ => u32::try_from(zeros)
                 .ok()
-                .and_then(|missing| value.checked_mul(10i128.checked_pow(missing)?))
+                .and_then(|zeros| value.checked_mul(10i128.checked_pow(zeros)?))
                 .ok_or_else(|| Error::corrupt("a decimal does not fit its column's type"))?,
-        });
+        };
     }
     Ok(values)
 }

@@ -82,12 +82,17 @@ fn to_integer<const SIGNED: bool>(stored: u64) -> i64 {
     if SIGNED { crate::varint::unzigzag(stored) } else { stored as i64 }
 }
 
+#[inline]
 fn varint<const SIGNED: bool>(stream: &mut Stream) -> Result<i64> {
     Ok(to_integer::<SIGNED>(stream.varint()? as u64))
 }
 
+#[inline]
 fn progression(first: i64, step: i64, count: usize, out: &mut Vec<i64>) {
-    out.extend((0..count as i64).map(|index| first.wrapping_add(index.wrapping_mul(step))));
+    match step {
+        0 => out.resize(out.len() + count, first),
+        _ => out.extend((0..count as i64).map(|index| first.wrapping_add(index.wrapping_mul(step)))),
+    }
 }
 
 fn integer_run_v1<const SIGNED: bool>(stream: &mut Stream, out: &mut Vec<i64>) -> Result<()> {
@@ -113,7 +118,9 @@ fn integer_run_v2<const SIGNED: bool>(stream: &mut Stream, out: &mut Vec<i64>) -
     let header = stream.byte()?;
     if header >> 6 == SHORT_REPEAT {
         let value = to_integer::<SIGNED>(stream.big_endian(usize::from(header >> 3) + 1)?);
-        out.resize(out.len() + usize::from(header & 7) + 3, value);
+        // Filling the longest run and dropping the surplus spares a loop of unpredictable length.
+        out.extend([value; 10]);
+        out.truncate(out.len() - 7 + usize::from(header & 7));
         return Ok(());
     }
     let width_code = header >> 1 & 31;
@@ -183,23 +190,30 @@ fn unpack(
     out: &mut Vec<i64>,
     mut convert: impl FnMut(u64) -> i64,
 ) -> Result<()> {
-    let bytes = stream.take((width * count).div_ceil(8))?;
+    let bytes = stream.take_and_peek((width * count).div_ceil(8))?;
     match width {
-        8 => out.extend(bytes.iter().map(|&byte| convert(byte.into()))),
-        16 => out.extend(bytes.as_chunks().0.iter().map(|&pair| convert(u16::from_be_bytes(pair).into()))),
-        32 => out.extend(bytes.as_chunks().0.iter().map(|&quad| convert(u32::from_be_bytes(quad).into()))),
+        8 => out.extend(bytes[..count].iter().map(|&byte| convert(byte.into()))),
+        16 => out.extend(bytes.as_chunks().0[..count].iter().map(|&pair| convert(u16::from_be_bytes(pair).into()))),
+        32 => out.extend(bytes.as_chunks().0[..count].iter().map(|&quad| convert(u32::from_be_bytes(quad).into()))),
         // Widths above 32 are whole bytes, so every number lies within the eight bytes from its first.
-        _ => out.extend((0..count).map(|index| {
+        _ => out.extend((0..count).map(move |index| {
             let bit = index * width;
             let rest = &bytes[bit / 8..];
             let word = match rest.first_chunk() {
                 Some(&word) => u64::from_be_bytes(word),
-                None => rest.iter().fold(0, |word, &byte| word << 8 | u64::from(byte)) << (64 - 8 * rest.len()),
+                None => last_word(rest),
             };
             convert(word << (bit % 8) >> (64 - width))
         })),
     }
     Ok(())
+}
+
+#[cold]
+fn last_word(bytes: &[u8]) -> u64 {
+    let mut word = [0; 8];
+    word[..bytes.len()].copy_from_slice(bytes);
+    u64::from_be_bytes(word)
 }
 
 #[cfg(test)]

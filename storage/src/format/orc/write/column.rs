@@ -6,6 +6,7 @@ use arrow::compute::{self, cast, filter};
 use arrow::datatypes::{DataType as ArrowType, Decimal128Type, Float32Type, Float64Type, Int64Type, TimeUnit};
 use hashbrown::{DefaultHashBuilder, HashSet};
 use indexmap::IndexSet;
+use itertools::Itertools;
 use orc_rust::proto::column_encoding::Kind as Encoding;
 use orc_rust::proto::stream::Kind as StreamKind;
 use orc_rust::proto::r#type::Kind;
@@ -140,15 +141,20 @@ impl ColumnWriter {
     }
 
     fn write_strings(&mut self, strings: &StringArray, stats: &mut Statistics) -> Result<()> {
-        stats.strings = compute::min_string(strings).map(Into::into).zip(compute::max_string(strings).map(Into::into));
         let words = || (0..strings.len()).map(|row| strings.value(row).as_bytes());
         // The stripe's first row group decides for all.
         if self.groups.is_empty() && words().collect::<HashSet<_>>().len() * 2 < strings.len() {
             self.dictionary = Some(Dictionary::default());
         }
-        let Some(dictionary) = &mut self.dictionary else { return self.write_bytes(&strings.clone().into(), stats) };
+        let Some(dictionary) = &mut self.dictionary else {
+            stats.strings = extremes(strings.iter().flatten());
+            return self.write_bytes(&strings.clone().into(), stats);
+        };
         stats.total = words().map(|word| word.len() as u64).sum();
         let keys: Vec<_> = words().map(|word| dictionary.key(word)).collect();
+        let mut seen = vec![false; dictionary.words.len()];
+        let first_uses = (0..keys.len()).filter(|&row| !std::mem::replace(&mut seen[keys[row] as usize], true));
+        stats.strings = extremes(first_uses.map(|row| strings.value(row)));
         Ok(self.stream(StreamKind::Data).put_integers(&keys, false)?)
     }
 
@@ -206,6 +212,10 @@ impl ColumnWriter {
         }
         Ok(EncodedColumn { encoding, index, streams, statistics })
     }
+}
+
+fn extremes<'a>(strings: impl Iterator<Item = &'a str>) -> Option<(String, String)> {
+    strings.minmax().into_option().map(|(min, max)| (min.into(), max.into()))
 }
 
 impl Dictionary {
