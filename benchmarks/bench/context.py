@@ -26,6 +26,14 @@ class Context:
     spark_connector: str
     repeats: int
 
+    def only(self, peer: str) -> list[str]:
+        """`peer`, if it was selected."""
+        return [name for name in self.peers if name == peer]
+
+    def repeats_of(self, engine: str) -> int:
+        """Spark is so much slower that fewer repeats tell enough."""
+        return min(self.repeats, 2) if engine == SPARK else self.repeats
+
     def new_warehouse(self) -> Path:
         """A path that does not exist yet, and goes away after the suite."""
         return Path(tempfile.mkdtemp(dir=self.scratch)) / "warehouse"
@@ -60,6 +68,9 @@ class Timings:
         seconds, answer = engine.query(sql)
         self.add(work, name, seconds)
         self._answers[work][name].append(answer)
+
+    def works(self) -> list[str]:
+        return list(self._seconds)
 
     def medians(self, work: str) -> dict[str, float]:
         """Fails if the engines' answers differ."""

@@ -35,6 +35,15 @@ UPSERTS = 4
 UPSERT_FRACTION = 0.05
 FILES_PER_PARTITION = 100
 FORMATS = ("parquet", "orc")
+FOLDING_ENGINES: dict[str, dict[str, str]] = {
+    "partial": {"merge-engine": "partial-update"},
+    "aggregated": {
+        "merge-engine": "aggregation",
+        "fields.l_quantity.aggregate-function": "sum",
+        "fields.l_extendedprice.aggregate-function": "max",
+    },
+}
+CHANGED_COLUMNS = ("l_quantity", "l_extendedprice")
 
 
 class Data:
@@ -74,6 +83,24 @@ class Data:
             _generate("load", paimon, "lineitem", *self.commits)
 
         return self._warehouse("upserted", fill)
+
+    def folding(self) -> Path:
+        """A warehouse with `lineitem_partial` and `lineitem_aggregated`.
+
+        Their upserts hold only what changed, and fold to the same rows as `lineitem` has.
+        """
+
+        def fill(paimon: JavaPaimon) -> None:
+            base, *upserts = self.commits
+            for name, options in FOLDING_ENGINES.items():
+                table = f"lineitem_{name}"
+                paimon.create(table, COLUMNS, primary_key=KEY, options={**KEY_OPTIONS, **options})
+                changes = [paimon.warehouse.with_name(upsert.name) for upsert in upserts]
+                for upsert, path in zip(upserts, changes, strict=True):
+                    pq.write_table(_only_changes(upsert, as_increment=name == "aggregated"), path)
+                _generate("load", paimon, table, base, *changes)
+
+        return self._warehouse("folding", fill)
 
     def formats(self) -> Path:
         """A warehouse with the merged rows as append tables `lineitem_parquet`, `lineitem_orc`."""
@@ -138,7 +165,7 @@ class Data:
         for number in range(1, UPSERTS + 1):
             chosen = pa.array(random.random(len(rows)) < UPSERT_FRACTION)
             # A reader that picks a stale version gets a different sum.
-            for name in ("l_quantity", "l_extendedprice"):
+            for name in CHANGED_COLUMNS:
                 old = rows[name]
                 new = pc.if_else(chosen, pc.add(old, Decimal(1)).cast(old.type), old)
                 rows = rows.set_column(rows.schema.get_field_index(name), name, new)
@@ -159,6 +186,15 @@ def link_copy(source: Path, target: Path) -> Path:
 
     shutil.copytree(source, target, copy_function=copy)
     return target
+
+
+def _only_changes(upsert: Path, as_increment: bool) -> pa.Table:
+    rows = pq.read_table(upsert)
+    columns = {field.name: pa.nulls(len(rows), field.type) for field in rows.schema}
+    columns |= {name: rows[name] for name in (*KEY, *CHANGED_COLUMNS)}
+    if as_increment:
+        columns["l_quantity"] = pa.repeat(pa.scalar(Decimal(1), rows["l_quantity"].type), len(rows))
+    return pa.table(columns)
 
 
 def _generate(command: str, paimon: JavaPaimon, table: str, *arguments: object) -> None:

@@ -20,6 +20,8 @@ from harness import Client, java
 
 RUST, SPARK, DUCKDB = "paimon-rust", "spark", "duckdb"
 PEERS = (RUST, SPARK)
+# ADBC sends batches as they come, and refuses one over 16 MB.
+INGEST_BATCH_ROWS = 65_536
 
 
 def timed(work: Callable[[], Any]) -> tuple[float, Any]:
@@ -59,7 +61,7 @@ class PaimonFlight(Writer):
         return self.client.query(sql)
 
     def load(self, table: str, parquet: Path) -> float:
-        rows = pq.read_table(parquet)
+        rows = pa.Table.from_batches(pq.read_table(parquet).to_batches(INGEST_BATCH_ROWS))
         return timed(lambda: self.client.ingest(table, rows))[0]
 
 

@@ -35,5 +35,12 @@ def top_ten(n: int) -> str:
         ORDER BY l_extendedprice DESC, l_orderkey, l_linenumber LIMIT 10"""
 
 
+def has_key(order: object, line: object) -> str:
+    return f"l_orderkey = {order} AND l_linenumber = {line}"
+
+
 def lookup(order: object, line: object) -> str:
-    return f"SELECT * FROM lineitem WHERE l_orderkey = {order} AND l_linenumber = {line}"
+    return f"SELECT * FROM lineitem WHERE {has_key(order, line)}"
+
+
+ANALYTIC = {"Q6": q6, "Q1": q1}

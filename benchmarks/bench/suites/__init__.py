@@ -4,12 +4,26 @@ from collections.abc import Callable, Iterator
 
 from bench.context import Context
 from bench.report import Figure
-from bench.suites import export, formats, listing, planning, scan, serving, write
+from bench.suites import (
+    changes,
+    export,
+    folding,
+    formats,
+    history,
+    listing,
+    planning,
+    scan,
+    serving,
+    write,
+)
 
 SUITES: dict[str, Callable[[Context], Iterator[Figure]]] = {
     "scan-java": scan.java_files,
     "scan-own": scan.own_files,
     "write": write.run,
+    "folding": folding.run,
+    "changes": changes.run,
+    "history": history.run,
     "serving": serving.run,
     "export": export.run,
     "listing": listing.run,

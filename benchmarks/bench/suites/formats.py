@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from pathlib import Path
 
 from bench import queries
@@ -15,7 +15,6 @@ ORC_LIMIT = 2
 EVOLVED_LIMIT = 1.1
 # A cache that holds no decoded column leaves the decoders to be compared.
 CACHES = {"default cache": (), "8 MB cache": ("--cache-size", "8MB")}
-QUERIES: dict[str, Callable[[int, str], str]] = {"Q6": queries.q6, "Q1": queries.q1}
 EVOLUTION = (
     "ADD COLUMN l_note STRING FIRST",
     "DROP COLUMN l_shipinstruct",
@@ -50,13 +49,13 @@ def _compare(
         with context.serve(warehouse, *flags) as server, server.connect() as client:
             engine = PaimonFlight(client)
             # The tables take turns, so that a change in the machine's speed hits all alike.
-            for work, query in QUERIES.items():
+            for work, query in queries.ANALYTIC.items():
                 for n in range(2 + context.repeats):
                     for name in ("parquet", *limits):
                         label = work if n >= 2 else "warm-up"
                         timings.query(label, name, engine, query(n, f"lineitem_{name}"))
         for name, limit in limits.items():
-            for work in QUERIES:
+            for work in queries.ANALYTIC:
                 seconds = timings.medians(work)
                 title = f"{work}, {name}, {writer}, {cache}"
                 yield within(title, seconds[name], seconds["parquet"], "plain Parquet", limit)

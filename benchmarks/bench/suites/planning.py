@@ -19,7 +19,7 @@ WARM_LIMIT_SECONDS = 0.020
 def run(context: Context) -> Iterator[Figure]:
     partitions = context.data.partitions
     timings = Timings()
-    for name in (OURS, *(peer for peer in context.peers if peer == RUST)):
+    for name in (OURS, *context.only(RUST)):
         for start in range(STARTS):
             # A prime stride visits partitions all over the table.
             parts = [(start * 101 + n * 379) % partitions for n in range(1 + 2 * context.repeats)]

@@ -2,28 +2,26 @@
 
 from __future__ import annotations
 
-import re
 from collections.abc import Iterator
+from dataclasses import replace
 from pathlib import Path
 
 import pyarrow.parquet as pq
 
-from bench import queries
+from bench import memory, queries
 from bench.answers import check
 from bench.context import Context, Timings
 from bench.data import COLUMNS, KEY, KEY_OPTIONS, link_copy
-from bench.engines import DUCKDB, PEERS, SPARK, PaimonFlight
+from bench.engines import DUCKDB, PEERS, RUST, SPARK, PaimonFlight
 from bench.report import OURS, Figure, speedup, within
 
 FIRST = "Q6, first query after start"
 EXPORT = "`SELECT *`"
 TARGETS = {FIRST: 2, "Q6": 5, "Q1": 3, "Top 10": 8, "`count(*)`": 50, "Key lookup": 4, EXPORT: 1}
 STARTS = 3
-SPARK_REPEATS = 2
 EXPORT_REPEATS = 3
 SMALL_UPSERT_ROWS = 100
 AFTER_UPSERT_LIMIT = 1.5
-SMALL_CACHE_MB = 64
 MEMORY_LIMIT_MB = 500
 
 
@@ -37,7 +35,8 @@ def own_files(context: Context) -> Iterator[Figure]:
         engine.create("lineitem", COLUMNS, KEY, KEY_OPTIONS)
         for commit in context.data.commits:
             engine.load("lineitem", commit)
-    return _measure(context, warehouse)
+    # Spark is the slower peer by far, and timing it once is enough.
+    return _measure(replace(context, peers=context.only(RUST)), warehouse)
 
 
 def _measure(context: Context, warehouse: Path) -> Iterator[Figure]:
@@ -51,10 +50,9 @@ def _measure(context: Context, warehouse: Path) -> Iterator[Figure]:
 
 
 def _time_engine(context: Context, timings: Timings, name: str, warehouse: Path) -> None:
-    """Spark is so much slower that fewer repeats tell enough."""
     slow = name == SPARK
-    runs = range(1, 2 + (SPARK_REPEATS if slow else context.repeats))
-    keys = context.data.sample_keys(4 * context.repeats + 1)
+    runs = range(1, 2 + context.repeats_of(name))
+    keys = context.data.sample_keys(4 * context.repeats + 1)[: 4 * context.repeats_of(name) + 1]
     statements = {
         "Q6": [queries.q6(STARTS + n) for n in runs],
         "Q1": [queries.q1(n) for n in runs],
@@ -76,21 +74,9 @@ def _time_engine(context: Context, timings: Timings, name: str, warehouse: Path)
 
 
 def _export_memory(context: Context, warehouse: Path) -> Figure:
-    """With a small cache, so that unused cache budget cannot hide other memory."""
-    with (
-        context.serve(warehouse, "--cache-size", f"{SMALL_CACHE_MB}MB") as server,
-        server.connect() as client,
-    ):
+    with context.serve(warehouse, *memory.SMALL_CACHE) as server, server.connect() as client:
         check(EXPORT, client.query(queries.SELECT_ALL).num_rows, context.data.rows)
-        status = Path(f"/proc/{server.process.pid}/status").read_text()
-    [peak_kb] = re.findall(r"VmHWM:\s*(\d+) kB", status)
-    peak = int(peak_kb) // 1024
-    return Figure(
-        f"{EXPORT}, peak server memory",
-        result=f"{peak} MB with a {SMALL_CACHE_MB} MB cache",
-        target=f"under cache + {MEMORY_LIMIT_MB} MB",
-        met=peak - SMALL_CACHE_MB < MEMORY_LIMIT_MB,
-    )
+        return memory.peak(EXPORT, server, MEMORY_LIMIT_MB)
 
 
 def _after_upsert(context: Context, warehouse: Path) -> Figure:
