@@ -74,12 +74,11 @@ def assert_both_read(db, java, expected):
         assert set(rows) == set(expected)
 
 
-@pytest.mark.parametrize("buckets", [1, 5, -1])
+@pytest.mark.parametrize("buckets", [1, 5], ids=["order", "hash"])
 @pytest.mark.parametrize("type_name", TYPES)
 def test_key(db, java, type_name, buckets):
     keys = TYPES[type_name]
-    options = {"bucket": buckets, "dynamic-bucket.target-row-num": 2}
-    java.create("t", f"k {type_name}, v INT", primary_key=["k"], options=options)
+    java.create("t", f"k {type_name}, v INT", primary_key=["k"], options={"bucket": buckets})
 
     ingest(db, [(key, 1) for key in reversed(keys)])
     for key in keys:
@@ -117,12 +116,14 @@ def test_partition(db, java, warehouse, type_name, legacy_name):
         assert sorted(v for _, v in java.lookup("t", p=value)) == [1, 2]
 
 
-def test_a_key_of_every_type_at_once(db, java):
+@pytest.mark.parametrize("buckets", [7, -1], ids=["fixed", "dynamic"])
+def test_a_key_of_every_type_at_once(db, java, buckets):
     names = [f"k{n}" for n in range(len(TYPES))]
     columns = ", ".join(map(" ".join, zip(names, TYPES, strict=True)))
-    java.create("t", f"{columns}, v INT", primary_key=names, options={"bucket": 7})
+    options = {"bucket": buckets, "dynamic-bucket.target-row-num": 5}
+    java.create("t", f"{columns}, v INT", primary_key=names, options=options)
     keys = [tuple(values[n % len(values)] for values in TYPES.values()) for n in range(40)]
 
     ingest(db, [(*key, 1) for key in keys])
-    java.write("t", [(*key, 2) for key in keys[:20]])
-    assert_both_read(db, java, [(*key, 2 if n < 20 else 1) for n, key in enumerate(keys)])
+    java.write("t", [(*key, 2) for key in keys[20:]])
+    assert_both_read(db, java, [(*key, 1 if n < 20 else 2) for n, key in enumerate(keys)])
