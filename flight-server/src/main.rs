@@ -45,22 +45,30 @@ async fn run(command: Command, executor: Executor) -> Result<ExitCode, Fatal> {
         Command::Serve(args) => {
             let config = args.engine.config(&args.warehouse)?;
             let listener = server::bind(&args.listen).await?;
-            Server::open(config, args.limits, executor).await?.serve(listener).await?;
-            Ok(ExitCode::SUCCESS)
+            let server = Server::open(config, args.limits, executor).await?;
+            let engine = server.engine();
+            let outcome = server.serve(listener).await;
+            engine.shut_down().await;
+            outcome.map(|()| ExitCode::SUCCESS)
         }
-        Command::Sql { target, args } => Ok(sql::run(args, connect(target, executor).await?).await),
-        Command::Load { target, args } => Ok(load::run(args, connect(target, executor).await?).await),
+        Command::Sql { target, args } => connected(target, executor, |channel| sql::run(args, channel)).await,
+        Command::Load { target, args } => connected(target, executor, |channel| load::run(args, channel)).await,
     }
 }
 
-async fn connect(target: Target, executor: Executor) -> Result<Channel, Fatal> {
-    match target.warehouse {
-        Some(warehouse) => {
-            let config = target.engine.config(&warehouse)?;
-            Server::open(config, limits::Limits::embedded(), executor).await?.embed().await
-        }
-        None => Ok(paimon_flight_client::connect(&target.server).await?),
-    }
+async fn connected<F: Future<Output = ExitCode>>(
+    target: Target,
+    executor: Executor,
+    client: impl FnOnce(Channel) -> F,
+) -> Result<ExitCode, Fatal> {
+    let Some(warehouse) = target.warehouse else {
+        return Ok(client(paimon_flight_client::connect(&target.server).await?).await);
+    };
+    let server = Server::open(target.engine.config(&warehouse)?, limits::Limits::embedded(), executor).await?;
+    let engine = server.engine();
+    let code = client(server.embed().await?).await;
+    engine.shut_down().await;
+    Ok(code)
 }
 
 fn start_logging(default: LevelFilter) {

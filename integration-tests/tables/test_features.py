@@ -51,9 +51,3 @@ def test_a_key_that_can_change_partition_is_not_written(db):
     db.run(f"CREATE TABLE t ({COLUMNS}) PARTITIONED BY (p) TBLPROPERTIES ('primary-key' = 'id')")
     with refused("cross-partition", code="NOT_IMPLEMENTED"):
         db.run("INSERT INTO t VALUES (1, 'a', 1)")
-
-
-def test_an_option_that_cannot_be_undone_does_not_lock_writers_out(db):
-    db.run(f"CREATE TABLE t ({COLUMNS}) TBLPROPERTIES ('primary-key' = 'id')")
-    with refused("deletion-vectors.enabled", code="NOT_IMPLEMENTED"):
-        db.run("ALTER TABLE t SET TBLPROPERTIES ('deletion-vectors.enabled' = 'true')")

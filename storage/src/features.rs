@@ -69,9 +69,7 @@ const UNWRITABLE: Rules = &[
 
 const UNWRITABLE_WITH_PRIMARY_KEY: Rules = &[
     ("merge-engine", When::Not(&["deduplicate"])),
-    ("changelog-producer", When::Not(&["none"])),
-    ("deletion-vectors.enabled", When::True),
-    ("force-lookup", When::True),
+    ("changelog-producer", When::Not(&["none", "lookup", "full-compaction"])),
     ("ignore-delete", When::True),
     ("deduplicate.ignore-delete", When::True),
     ("first-row.ignore-delete", When::True),

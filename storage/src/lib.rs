@@ -5,6 +5,7 @@ mod bounds;
 mod cache;
 pub mod catalog;
 mod commit;
+pub mod compact;
 mod error;
 pub mod evolve;
 pub mod features;

@@ -1,10 +1,12 @@
 //! What all tables of a process share.
 
 use std::sync::Arc;
+use std::sync::atomic::AtomicU64;
 
 use crate::Result;
 use crate::cache::Cache;
 use crate::commit::Committers;
+use crate::compact::Compactors;
 use crate::write::Budget;
 
 #[derive(Debug, Clone)]
@@ -25,6 +27,9 @@ pub struct Storage {
     pub(crate) cache: Cache,
     pub(crate) write_budget: Arc<Budget>,
     pub(crate) committers: Committers,
+    pub(crate) compactors: Compactors,
+    /// Goes up while queries read, so that background work can give way.
+    pub(crate) scanned_blocks: AtomicU64,
 }
 
 impl Storage {
@@ -33,7 +38,14 @@ impl Storage {
             cache: Cache::new(config.cache_bytes)?,
             write_budget: Budget::new(config.write_buffer_bytes as usize),
             committers: Committers::default(),
+            compactors: Compactors::default(),
+            scanned_blocks: AtomicU64::new(0),
         }))
+    }
+
+    /// Gives background compactions a moment to finish, and stops the rest.
+    pub async fn shut_down(&self) {
+        self.compactors.shut_down().await;
     }
 
     /// Bytes that the cache holds now.

@@ -4,6 +4,7 @@ mod socket;
 
 use std::io::{self, Write};
 use std::net::{Ipv4Addr, SocketAddr};
+use std::sync::Arc;
 use std::time::Duration;
 
 use futures::{Stream, StreamExt, future, stream};
@@ -48,15 +49,20 @@ pub struct Server {
     warehouse: String,
     gateway: Gateway,
     executor: Executor,
+    engine: Arc<Engine>,
 }
 
 impl Server {
     pub async fn open(config: EngineConfig, limits: Limits, executor: Executor) -> Result<Self, Fatal> {
         let warehouse = config.warehouse.clone();
         let engine = executor.spawn(async { Ok(Engine::open(config).await?) }).await?;
-        let service = Service::start(engine, &limits, executor.clone());
+        let service = Service::start(engine.clone(), &limits, executor.clone());
         let gateway = Gateway::new(service, limits.max_message_size);
-        Ok(Self { warehouse, gateway, executor })
+        Ok(Self { warehouse, gateway, executor, engine })
+    }
+
+    pub fn engine(&self) -> Arc<Engine> {
+        self.engine.clone()
     }
 
     /// Serves until SIGINT or SIGTERM, then lets running calls finish. A second signal stops at once.

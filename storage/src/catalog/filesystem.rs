@@ -206,6 +206,7 @@ impl Catalog for FileSystemCatalog {
                 "database `{name}` holds tables, such as `{table}`; add CASCADE to drop them with it"
             )));
         }
+        self.storage.compactors.stop(&self.database_dir(&name)).await;
         let dropped = take_away(&self.io, &self.warehouse, &self.database_dir(&name)).await?;
         drop(changing);
         dropped.delete().await;
@@ -301,12 +302,14 @@ impl Catalog for FileSystemCatalog {
         if taken && !respelled {
             return Err(table_exists(&found));
         }
+        self.storage.compactors.stop(&self.table_dir(&from)).await;
         self.move_in(&self.table_dir(&from), &Identifier::new(found.database, &to.table)).await
     }
 
     async fn drop_table(&self, name: &Identifier) -> Result<()> {
         let changing = self.changing.lock().await;
         let name = self.resolve_table(name).await?;
+        self.storage.compactors.stop(&self.table_dir(&name)).await;
         let dropped = take_away(&self.io, &self.database_dir(&name.database), &self.table_dir(&name)).await?;
         drop(changing);
         dropped.delete().await;
@@ -341,8 +344,12 @@ impl Staged {
         if !catalog.is_table(&scratch.content).await? {
             return Err(Error::conflict(format!("the database was dropped while table `{name}` was being created")));
         }
+        catalog.storage.compactors.stop(&scratch.content).await;
         match catalog.destination(&name, mode).await? {
-            Some((name, true)) => catalog.io.exchange(&scratch.content, &catalog.table_dir(&name)).await?,
+            Some((name, true)) => {
+                catalog.storage.compactors.stop(&catalog.table_dir(&name)).await;
+                catalog.io.exchange(&scratch.content, &catalog.table_dir(&name)).await?;
+            }
             Some((name, false)) => match catalog.move_in(&scratch.content, &name).await {
                 Err(error) if error.kind() == ErrorKind::AlreadyExists && mode == CreateMode::IfNotExists => {}
                 outcome => outcome?,

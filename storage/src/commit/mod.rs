@@ -25,6 +25,7 @@ pub(crate) use queue::{Committers, Work, submit};
 pub use replaced::PartitionSpec;
 pub(crate) use replaced::Replaced;
 
+use crate::compact::Written;
 use crate::spec::{ManifestEntry, Snapshot};
 use crate::write::{NewFiles, Staged, rewrite};
 use crate::{Error, ErrorKind, Result};
@@ -50,6 +51,17 @@ impl Change {
     /// Adds files, and does no more.
     pub fn new(staged: Staged) -> Self {
         Self { staged, replaced: Replaced::Nothing, read: None, edits: FileEdits::default(), compacted: None }
+    }
+
+    fn written(&self, snapshot: Snapshot) -> Written {
+        let entries = self.staged.entries.iter();
+        let overwriting = entries.clone().filter(|_| !matches!(self.replaced, Replaced::Nothing));
+        Written {
+            table: self.staged.layout().table.clone(),
+            snapshot,
+            buckets: entries.map(|entry| (entry.partition.clone(), entry.bucket)).collect(),
+            overwriting: overwriting.map(|entry| entry.file.file_name.clone()).collect(),
+        }
     }
 }
 
@@ -80,7 +92,7 @@ impl From<Failure> for Error {
 }
 
 /// Commits a change, unless `wanted` turns false before it is published.
-async fn commit(mut change: Change, wanted: &(dyn Fn() -> bool + Sync)) -> Result<(), Failure> {
+async fn commit(mut change: Change, wanted: &(dyn Fn() -> bool + Sync)) -> Result<Written, Failure> {
     let table = change.staged.layout().table.clone();
     let options = &table.schema().options;
     let (started, timeout) = (Instant::now(), options.duration("commit.timeout")?.unwrap_or(DEFAULT_TIMEOUT));
@@ -99,7 +111,7 @@ async fn commit(mut change: Change, wanted: &(dyn Fn() -> bool + Sync)) -> Resul
                 if let Outcome::Published =
                     publish::publish(&table, latest.as_deref(), &snapshot, files, wanted).await?
                 {
-                    return Ok(());
+                    return Ok(change.written(snapshot));
                 }
                 let longest = LONGEST_PAUSE_MILLIS.min(1 << retries.min(16));
                 tokio::time::sleep(Duration::from_millis(rand::random_range(0..=longest))).await;

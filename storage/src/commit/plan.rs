@@ -98,7 +98,12 @@ pub(super) async fn plan(change: &Change, latest: Option<&Snapshot>) -> Result<V
             change.edits.check(table, &live, &index).await?;
             plan.vectors = lay_out(table, &index, &change.edits, &staged.entries).await?;
             plan.entries.splice(..0, change.edits.delete_entries());
-            plan.kind = if change.compacted.is_some() { CommitKind::Compact } else { CommitKind::Overwrite };
+            let places_postponed = change.edits.files().all(|file| file.entry.bucket < 0);
+            plan.kind = if change.compacted.is_some() || places_postponed {
+                CommitKind::Compact
+            } else {
+                CommitKind::Overwrite
+            };
         }
     }
     for (partition, assigner) in &staged.assigners {
@@ -176,14 +181,16 @@ async fn check_unchanged(table: &Table, read: Option<&Snapshot>, latest: Option<
 
 fn check_bucket_count(layout: &Layout, live: &LiveBuckets) -> Result<()> {
     let BucketMode::Fixed(buckets) = layout.buckets else { return Ok(()) };
-    let Some(entry) = live.all().find(|entry| entry.total_buckets != buckets) else { return Ok(()) };
+    let Some(entry) = live.all().find(|entry| entry.bucket >= 0 && entry.total_buckets != buckets) else {
+        return Ok(());
+    };
     let (name, stored) = (layout.table.name(), entry.total_buckets);
     let place = match crate::spec::partition_path(layout.table.schema(), &entry.partition)?.strip_suffix('/') {
         Some(partition) => format!("partition {partition} of table {name}"),
         None => format!("table {name}"),
     };
     Err(Error::invalid(format!(
-        "{place} has {stored} buckets, but option 'bucket' is now {buckets}: rescale it first with INSERT OVERWRITE"
+        "{place} has {stored} buckets, but option 'bucket' is now {buckets}: rescale it first with INSERT OVERWRITE or CALL sys.rescale"
     )))
 }
 

@@ -11,6 +11,7 @@ use tokio::sync::oneshot;
 use tokio_util::sync::CancellationToken;
 
 use super::{Change, Failure, commit};
+use crate::compact::Written;
 use crate::write::{Base, Buffer, Layout, Stager};
 use crate::{Error, Result, Storage, Table};
 
@@ -67,7 +68,7 @@ impl Committer {
                 Turn::Group(layout, members) => commit_group(&layout, members).await,
                 Turn::Single(change, reply) => {
                     let outcome = commit(*change, &|| !reply.is_closed()).await;
-                    let _ = reply.send(outcome.map_err(Error::from));
+                    acknowledge(outcome, vec![reply]);
                 }
             }
         }
@@ -123,15 +124,26 @@ async fn commit_group(layout: &Arc<Layout>, members: Vec<(Buffer, Reply)>) {
                 let later = members.split_off(members.len() / 2);
                 groups.extend([later, members]);
             }
-            outcome => {
-                let outcome = outcome.map_err(Error::from);
-                members.into_iter().for_each(|(_, reply)| drop(reply.send(outcome.clone())));
-            }
+            outcome => acknowledge(outcome, members.into_iter().map(|(_, reply)| reply).collect()),
         }
     }
 }
 
-async fn commit_rows(layout: &Arc<Layout>, members: &[(Buffer, Reply)]) -> Result<(), Failure> {
+/// Replies from another task, because the compaction that a write may have to wait for needs the committer too.
+fn acknowledge(outcome: Result<Written, Failure>, replies: Vec<Reply>) {
+    tokio::spawn(async move {
+        let outcome = match outcome {
+            Ok(written) => {
+                written.compact().await;
+                Ok(())
+            }
+            Err(failure) => Err(Error::from(failure)),
+        };
+        replies.into_iter().for_each(|reply| drop(reply.send(outcome.clone())));
+    });
+}
+
+async fn commit_rows(layout: &Arc<Layout>, members: &[(Buffer, Reply)]) -> Result<Written, Failure> {
     let mut rows = Buffer::new(layout.table.storage().write_budget.reservation());
     members.iter().flat_map(|(buffer, _)| buffer.batches()).for_each(|batch| rows.push(batch.clone()));
     let staged =

@@ -32,6 +32,7 @@ pub(crate) struct Fold {
     steps: Vec<Vec<Step>>,
     /// The keys whose NOT NULL columns start from a retraction's values.
     seeded: Vec<bool>,
+    folds_lone_versions: bool,
     /// The kind of each key's result.
     pub kinds: Vec<i8>,
 }
@@ -81,12 +82,18 @@ impl Fold {
             });
         }
         let steps = vec![vec![Step::Skip; kinds.len()]; 1 + groups.len()];
-        let mut fold = Self { offsets: Vec::new(), steps, seeded: Vec::new(), kinds: Vec::new() };
+        let mut fold = Self {
+            offsets: Vec::new(),
+            steps,
+            seeded: Vec::new(),
+            folds_lone_versions: rules.folds_lone_versions,
+            kinds: Vec::new(),
+        };
         for versions in offsets.windows(2).map(|key| key[0] as usize..key[1] as usize) {
             let first = kinds[versions.start];
             fold.seeded.push(rules.engine == MergeEngine::PartialUpdate && RowKind::is_retraction(first));
             // A lone version stands as it is.
-            if versions.len() == 1 {
+            if versions.len() == 1 && !fold.folds_lone_versions {
                 fold.kinds.push(first);
                 continue;
             }
@@ -167,7 +174,7 @@ impl ColumnFold<'_> {
         let mut results = Vec::with_capacity(fold.kinds.len());
         for (key, &seeded) in fold.offsets.windows(2).zip(&fold.seeded) {
             let versions = key[0] as usize..key[1] as usize;
-            if versions.len() == 1 {
+            if versions.len() == 1 && !fold.folds_lone_versions {
                 results.push(aggregate.value(versions.start)?);
                 continue;
             }

@@ -37,7 +37,7 @@ pub struct Merged {
 impl MergeRules {
     pub fn merge(&self, versions: &Versions) -> Result<Merged> {
         let groups = || versions.offsets.windows(2).map(|group| group[0]..group[1]);
-        if versions.offsets.len() == versions.kinds.len() + 1 {
+        if versions.offsets.len() == versions.kinds.len() + 1 && !(self.folds_lone_versions && self.folds()) {
             let sources = groups().map(|group| group.start).collect();
             return Ok(Merged { columns: versions.columns.clone(), kinds: versions.kinds.clone(), sources });
         }

@@ -22,6 +22,8 @@ pub struct MergeRules {
     pub deletion_vectors: bool,
     /// Rows above level 0 already include all older versions, so only the lowest such level counts.
     pub lookup: bool,
+    /// A key with one version is folded too, as when a lookup takes it out of level 0.
+    pub folds_lone_versions: bool,
     /// A delete empties the row, instead of retracting from its columns.
     pub remove_on_delete: bool,
     /// One for each column of the table, if the engine folds.
@@ -71,6 +73,7 @@ impl MergeRules {
                     || engine == MergeEngine::FirstRow
                     || options.is("changelog-producer", "lookup")
                     || options.is("force-lookup", "true")),
+            folds_lone_versions: false,
             remove_on_delete: match engine {
                 MergeEngine::PartialUpdate => options.is("partial-update.remove-record-on-delete", "true"),
                 MergeEngine::Aggregation => options.is("aggregation.remove-record-on-delete", "true"),

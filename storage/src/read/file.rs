@@ -259,6 +259,7 @@ impl Blocks for Columns {
     }
 
     fn read(&mut self, column: usize, block: usize, rows: Range<usize>) -> Result<ArrayRef> {
+        self.storage.scanned_blocks.fetch_add(1, Ordering::Relaxed);
         self.fetch(column, block, rows, Keep::IfRepeated)
     }
 }
@@ -266,6 +267,12 @@ impl Blocks for Columns {
 impl Columns {
     pub fn len(&self) -> usize {
         self.sources.len()
+    }
+
+    /// Frees what was read so far.
+    pub fn release(&mut self) {
+        self.held.fill(None);
+        self.part = None;
     }
 
     /// A whole block. Asking for it again costs nothing.

@@ -2,8 +2,9 @@
 
 use std::ops::Range;
 
-use arrow::array::AsArray;
+use arrow::array::{ArrayRef, AsArray, BooleanArray};
 use arrow::buffer::BooleanBuffer;
+use arrow::compute::FilterBuilder;
 use arrow::datatypes::{Int8Type, Int64Type};
 use tokio_util::sync::CancellationToken;
 
@@ -31,6 +32,7 @@ pub struct VersionReader {
     contest: Contest,
     /// The rest of a stretch that one file owns.
     alone: (usize, Range<usize>),
+    latest_only: bool,
 }
 
 impl Table {
@@ -45,15 +47,42 @@ impl Table {
             let file = DataFile::open(self, &self.bucket_dir(&meta.entry.partition, meta.entry.bucket)?, meta).await?;
             readers.push(file.columns(merger.fields.iter().chain(&hidden))?);
             deleted.push(self.deleted_rows(meta).await?);
-            cursors.push((Cursor::new(&merger, &file, CancellationToken::new())?, index < leading.len()));
+            let (mut cursor, leads) = (Cursor::new(&merger, &file, CancellationToken::new())?, index < leading.len());
+            if leads {
+                cursor.keep = Keep::Never;
+            }
+            cursors.push((cursor, leads));
             files.push(file);
         }
         let contest = Contest::new(cursors, merger.rules.descending)?;
-        Ok(VersionReader { files, readers, deleted, contest, alone: (0, 0..0) })
+        Ok(VersionReader { files, readers, deleted, contest, alone: (0, 0..0), latest_only: false })
+    }
+
+    /// These columns of one file as it is stored, without the rows that its deletion vector hides. Iterating blocks.
+    pub(crate) async fn read_stored(
+        &self,
+        meta: &SplitFile,
+        fields: &[DataField],
+    ) -> Result<impl Iterator<Item = Result<Vec<ArrayRef>>> + use<>> {
+        let file = DataFile::open(self, &self.bucket_dir(&meta.entry.partition, meta.entry.bucket)?, meta).await?;
+        let (mut reader, deleted) = (file.columns(fields)?, self.deleted_rows(meta).await?);
+        Ok((0..file.blocks().len()).map(move |block| {
+            let columns = (0..reader.len()).map(|column| reader.block(column, block, Keep::Never));
+            let Some(deleted) = &deleted else { return columns.collect() };
+            let rows = &file.blocks()[block].rows;
+            let live = BooleanArray::from(!&deleted.slice(rows.start, rows.len()));
+            let live = FilterBuilder::new(&live).optimize().build();
+            columns.map(|column| Ok(live.filter(&column?)?)).collect()
+        }))
     }
 }
 
 impl VersionReader {
+    /// From here on, only the latest version of each key is read.
+    pub fn skip_superseded(&mut self) {
+        self.latest_only = true;
+    }
+
     /// A key's versions are never divided between batches.
     pub fn next_batch(&mut self) -> Result<Option<VersionBatch>> {
         let Groups { positions, ends } = self.next_groups()?;
@@ -61,6 +90,10 @@ impl VersionReader {
             return Ok(None);
         }
         let mut columns = Gather::new(&self.files, &positions).read(&mut self.readers, Keep::Never)?;
+        // Memory follows the number of sorted runs, not of files.
+        if self.alone.1.is_empty() {
+            self.contest.release_done().for_each(|file| self.readers[file].release());
+        }
         let hidden = columns.split_off(columns.len() - 2);
         let kinds = hidden[1].as_primitive::<Int8Type>().values().to_vec();
         Ok(Some(VersionBatch {
@@ -83,7 +116,11 @@ impl VersionReader {
                     Some(Step::Alone { file, rows }) => self.alone = (file, rows),
                     Some(Step::Rivals(rivals)) => {
                         let versions = rivals.iter().map(|rival| (rival.file, rival.cursor.row()));
-                        groups.positions.extend(versions.filter(is_live).map(position));
+                        let mut versions = versions.filter(is_live).map(position);
+                        match self.latest_only {
+                            true => groups.positions.extend(versions.next_back()),
+                            false => groups.positions.extend(versions),
+                        }
                     }
                     None => break,
                 },

@@ -12,7 +12,7 @@ use parking_lot::Mutex;
 pub use view::{Contents, TableView};
 
 use crate::io::FileIo;
-use crate::spec::{BinaryRow, TableSchema, partition_path};
+use crate::spec::{BinaryRow, Options, TableSchema, partition_path};
 use crate::{Result, Storage};
 
 /// A table as one statement sees it. DROP and CREATE reuse file names, so load it anew for each statement.
@@ -46,6 +46,13 @@ impl Table {
     /// The same table under another schema: an older one, or one with a statement's own options.
     pub fn with_schema(&self, schema: Arc<TableSchema>) -> Self {
         Self { schema, ..self.clone() }
+    }
+
+    /// The same table with these options in place of its own.
+    pub fn with_options(&self, options: &Options) -> Self {
+        let mut schema = TableSchema::clone(&self.schema);
+        schema.options.0.extend(options.0.clone());
+        self.with_schema(Arc::new(schema))
     }
 
     pub fn storage(&self) -> &Arc<Storage> {

@@ -8,7 +8,7 @@ use arrow::datatypes::SchemaRef;
 use super::stats::StatsLayout;
 use super::validate::{validate_column, validate_key};
 use crate::format::FileFormat;
-use crate::spec::{BucketMode, DataField, RowKind, TypeKind, arrow_schema};
+use crate::spec::{BucketMode, DataField, RowKind, TableSchema, TypeKind, arrow_schema};
 use crate::{Error, Result, Table, features};
 
 /// Some of the table's columns.
@@ -56,6 +56,10 @@ pub(crate) struct Layout {
     pub stats: StatsLayout,
 }
 
+pub(crate) fn target_file_bytes(schema: &TableSchema) -> Result<u64> {
+    Ok(schema.options.size("target-file-size")?.unwrap_or(if schema.has_primary_key() { 128 << 20 } else { 256 << 20 }))
+}
+
 impl Layout {
     pub fn new(table: Table) -> Result<Arc<Self>> {
         Self::of(table, FileRole::Written, 0)
@@ -96,7 +100,7 @@ impl Layout {
             file_fields,
             format: FileFormat::named(setting("file.format", "changelog-file.format")?.unwrap_or("parquet"))?,
             compression: setting("file.compression", "changelog-file.compression")?.unwrap_or("zstd").to_owned(),
-            target_file_bytes: options.size("target-file-size")?.unwrap_or(if keyed { 128 << 20 } else { 256 << 20 }),
+            target_file_bytes: target_file_bytes(&schema)?,
             stats: StatsLayout::new(&schema, setting("metadata.stats-mode", "changelog-file.stats-mode")?)?,
             table,
         }))

@@ -22,7 +22,7 @@ use std::sync::{Arc, LazyLock};
 
 use arrow::array::RecordBatch;
 pub(crate) use budget::{Budget, array_bytes, batch_bytes};
-pub(crate) use layout::{FileRole, Layout};
+pub(crate) use layout::{FileRole, Layout, target_file_bytes};
 pub(crate) use new_files::NewFiles;
 pub(crate) use rewrite::rewrite;
 pub(crate) use rows::Buffer;

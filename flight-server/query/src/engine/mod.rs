@@ -4,7 +4,7 @@ pub(crate) mod bind;
 pub(crate) mod executor;
 mod functions;
 pub(crate) mod kernels;
-mod scan;
+pub(crate) mod scan;
 pub(crate) mod source;
 pub(crate) mod types;
 pub(crate) mod zone;

@@ -32,6 +32,7 @@ pub struct Engine {
     pub(super) catalogs: Vec<Arc<dyn Catalog>>,
     pub(super) defaults: Arc<Settings>,
     pub(super) executor: Executor,
+    storage: Arc<Storage>,
 }
 
 impl Engine {
@@ -67,7 +68,12 @@ impl Engine {
             defaults.catalog = find_catalog(&catalogs, name)?.name().to_owned();
         }
         let executor = Executor::new(config.memory_limit.unwrap_or(DEFAULT_MEMORY_LIMIT))?;
-        Ok(Arc::new(Self { catalogs, defaults: Arc::new(defaults), executor }))
+        Ok(Arc::new(Self { catalogs, defaults: Arc::new(defaults), executor, storage }))
+    }
+
+    /// Ends the background work, leaving no unfinished file behind.
+    pub async fn shut_down(&self) {
+        self.storage.shut_down().await;
     }
 
     pub fn session(self: &Arc<Self>) -> Session {

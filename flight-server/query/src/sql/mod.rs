@@ -15,7 +15,7 @@ pub(crate) use datafusion::sql::sqlparser::tokenizer::Location;
 use datafusion::sql::sqlparser::tokenizer::{Token, TokenWithSpan};
 pub(crate) use dialect::cast_type;
 pub(crate) use lexer::Escapes;
-pub(crate) use parser::{name_parts, parse_name};
+pub(crate) use parser::{name_parts, parse_expression, parse_name};
 pub(crate) use statement::{Call, Hint, Insert, Parsed, SessionChange, Statement};
 
 use crate::{Error, Result};

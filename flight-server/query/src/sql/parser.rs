@@ -247,6 +247,24 @@ pub(crate) fn name_parts(name: &ast::ObjectName) -> Vec<String> {
     name.0.iter().map(|part| part.as_ident().map_or_else(|| part.to_string(), |ident| ident.value.clone())).collect()
 }
 
+/// An expression given as a string, as to a procedure.
+pub(crate) fn parse_expression(text: &str) -> Result<ast::Expr> {
+    let expression =
+        tokenize(text, Escapes::Backslash).and_then(|Lexed { mut tokens, parameters, backslash_escapes, .. }| {
+            if !parameters.is_empty() {
+                return Err(Error::invalid("it cannot have parameters"));
+            }
+            tokens::check_depth(&tokens)?;
+            tokens::settle_double_quotes(&mut tokens, backslash_escapes)?;
+            with_parser(tokens, |parser| {
+                let expression = parser.parse_expr()?;
+                parser.expect_token(&Token::EOF)?;
+                Ok(expression)
+            })
+        });
+    expression.map_err(|error| error.context(format!("'{text}' is not an expression")))
+}
+
 /// A table name given as a string, as to a procedure.
 pub(crate) fn parse_name(text: &str) -> Result<Vec<String>> {
     let parts = tokenize(text, Escapes::None).and_then(|lexed| {

@@ -135,6 +135,11 @@ impl Contest {
         Ok(())
     }
 
+    /// Drops the cursors that have no more keys, and names their files.
+    pub fn release_done(&mut self) -> impl Iterator<Item = usize> {
+        self.done.drain(..).map(|rival| rival.file)
+    }
+
     /// The cursors, in the order in which they were given.
     pub fn finish(self) -> Vec<Cursor> {
         let mut all: Vec<Rival> =

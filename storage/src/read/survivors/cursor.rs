@@ -27,6 +27,7 @@ pub(in crate::read) struct Cursor {
     /// The current row, and the one at which the cursor is done.
     rows: Range<usize>,
     cancelled: CancellationToken,
+    pub keep: Keep,
 }
 
 impl Cursor {
@@ -42,6 +43,7 @@ impl Cursor {
             others: vec![None; merger.sequence_fields.len() + hidden.len()],
             rows: 0..file.rows(),
             cancelled,
+            keep: Keep::Always,
         })
     }
 
@@ -128,7 +130,7 @@ impl Cursor {
             return Err(Error::internal("the scan was dropped"));
         }
         let block = self.columns.file.block_of(self.rows.start);
-        let arrays = (0..self.key_count).map(|column| self.columns.block(column, block, Keep::Always));
+        let arrays = (0..self.key_count).map(|column| self.columns.block(column, block, self.keep));
         self.keys = Keys::new(&arrays.collect::<Result<Vec<_>>>()?)?;
         (self.block, self.block_rows) = (block, self.columns.file.blocks()[block].rows.clone());
         self.others.fill(None);
@@ -139,7 +141,7 @@ impl Cursor {
         let row = self.key().1;
         let array = match &mut self.others[index] {
             Some(array) => array,
-            absent => absent.insert(self.columns.block(self.key_count + index, self.block, Keep::Always)?),
+            absent => absent.insert(self.columns.block(self.key_count + index, self.block, self.keep)?),
         };
         Datum::from_array(array, row)
     }

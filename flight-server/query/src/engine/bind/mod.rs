@@ -23,7 +23,7 @@ use std::collections::HashSet;
 use std::rc::Rc;
 use std::sync::Arc;
 
-use arrow::array::RecordBatch;
+use arrow::array::{ArrayRef, RecordBatch};
 use arrow::datatypes::{DataType, Field, Schema, SchemaRef};
 use datafusion::common::tree_node::{TreeNode, TreeNodeRecursion};
 use datafusion::common::{Column, ScalarValue};
@@ -119,6 +119,18 @@ impl<'a> Binder<'a> {
     pub fn constant(&mut self, expression: &ast::Expr, to: &DataType) -> Result<ScalarValue> {
         let value = self.expression(expression)?;
         self.cast(value, to)?.into_constant()
+    }
+
+    /// Whether each of these rows meets a condition on their columns.
+    pub fn test_rows(&mut self, condition: &ast::Expr, rows: &RecordBatch) -> Result<ArrayRef> {
+        let fields = rows.schema_ref().fields().iter();
+        let columns = fields.map(|field| {
+            Attribute::new(field.name(), Column::new_unqualified(field.name()), field.data_type().clone())
+        });
+        self.scopes.push(Scope { columns: columns.collect(), ..Scope::default() });
+        let condition = self.predicate(condition);
+        self.scopes.pop();
+        Typed::boolean(condition?).evaluate(rows)
     }
 
     fn unique_name(&mut self, name: &str) -> String {

@@ -1,0 +1,94 @@
+//! CALL of Paimon's procedures.
+
+mod cluster;
+mod compact;
+mod partitions;
+mod rewrite;
+
+use std::time::Duration;
+
+use arrow::datatypes::DataType;
+use paimon_storage::Table;
+use paimon_storage::names::{did_you_mean, same_name};
+use paimon_storage::spec::parse_duration;
+
+use super::parameters::Bound;
+use super::sink;
+use crate::engine::bind::Binder;
+use crate::engine::source::Sources;
+use crate::sql::{Call, parse_name};
+use crate::{Error, ErrorKind, Result, Session};
+
+const PROCEDURES: [&str; 3] = ["compact", "create_tag", "rescale"];
+
+pub(super) async fn execute(session: &Session, call: &Call, bound: &Bound) -> Result<()> {
+    let (catalog, procedure) = match &call.procedure[..] {
+        [catalog @ .., sys, procedure] if same_name(sys, "sys") && catalog.len() <= 1 => (catalog.first(), procedure),
+        other => return Err(Error::not_found(format!("There is no procedure {}: all are in `sys`", other.join(".")))),
+    };
+    let arguments = Arguments { session, catalog, call, bound };
+    match procedure.to_ascii_lowercase().as_str() {
+        "compact" => compact::execute(arguments).await,
+        "create_tag" => create_tag(arguments).await,
+        "rescale" => rewrite::rescale(arguments).await,
+        _ => {
+            let hint = did_you_mean(procedure, PROCEDURES);
+            Err(Error::new(ErrorKind::Unimplemented, format!("The procedure sys.{procedure} is not supported.{hint}")))
+        }
+    }
+}
+
+async fn create_tag(arguments: Arguments<'_>) -> Result<()> {
+    let [table, tag, snapshot, retained] = arguments.named(["table", "tag", "snapshot", "time_retained"])?;
+    let tag = tag.ok_or_else(|| Error::invalid("create_tag needs the argument `tag`"))?;
+    let snapshot = snapshot
+        .map(|id| id.parse().map_err(|_| Error::invalid(format!("'{id}' is not a snapshot id"))))
+        .transpose()?;
+    let retained = retained.as_deref().map(duration).transpose()?;
+    let (_, _, table) = arguments.table(table).await?;
+    Ok(table.create_tag(&tag, snapshot, retained).await?)
+}
+
+fn duration(text: &str) -> Result<Duration> {
+    parse_duration(text).ok_or_else(|| Error::invalid(format!("'{text}' is not a duration such as '7 d'")))
+}
+
+struct Arguments<'a> {
+    session: &'a Session,
+    /// The catalog whose procedure is called, if the call names one.
+    catalog: Option<&'a String>,
+    call: &'a Call,
+    bound: &'a Bound,
+}
+
+impl Arguments<'_> {
+    /// The table of the `table` argument, with its name and a session in the procedure's catalog.
+    async fn table(&self, name: Option<String>) -> Result<(Session, Vec<String>, Table)> {
+        let name = parse_name(&name.ok_or_else(|| Error::invalid("The procedure needs the argument `table`"))?)?;
+        let session = self.session.fork();
+        self.catalog.iter().try_for_each(|catalog| session.use_catalog(catalog))?;
+        let table = sink::target(&session, &name).await?;
+        Ok((session, name, table))
+    }
+
+    /// The arguments as text, in the order of `names`. One that is left out or NULL is `None`.
+    fn named<const N: usize>(&self, names: [&str; N]) -> Result<[Option<String>; N]> {
+        let Self { session, call, bound, .. } = self;
+        let (context, sources) = (session.context(), Sources::default());
+        let mut binder = Binder::new(&context, &sources, bound.only_row("CALL")?);
+        let mut values = [const { None }; N];
+        for (position, (name, value)) in call.arguments.iter().enumerate() {
+            let position = match name {
+                Some(name) => names.iter().position(|known| same_name(known, name)).ok_or_else(|| {
+                    Error::invalid(format!("There is no argument `{name}`: expected {}", names.join(", ")))
+                })?,
+                None if position < N => position,
+                None => return Err(Error::invalid(format!("Too many arguments: expected {}", names.join(", ")))),
+            };
+            if values[position].replace(binder.constant(value, &DataType::Utf8)?).is_some() {
+                return Err(Error::invalid(format!("The argument `{}` is given twice", names[position])));
+            }
+        }
+        Ok(values.map(|value| value.filter(|value| !value.is_null()).map(|value| value.to_string())))
+    }
+}

@@ -1,0 +1,110 @@
+//! The compaction that a write sets off.
+
+use std::collections::HashSet;
+use std::sync::Arc;
+
+use super::bucket::{Bucket, BucketId, level};
+use super::round::Request;
+use super::settings::Settings;
+use super::{Strategy, universal};
+use crate::spec::{CommitKind, FileKind, ManifestEntry, Snapshot};
+use crate::{Result, Table};
+
+/// A write that has just been committed.
+#[derive(Debug)]
+pub(crate) struct Written {
+    pub table: Table,
+    pub snapshot: Snapshot,
+    pub buckets: HashSet<BucketId>,
+    /// The new files, if they replaced their partitions.
+    pub overwriting: HashSet<String>,
+}
+
+impl Written {
+    /// Returns when the write may be acknowledged. It stands whatever happens here, so a failure is only logged.
+    pub async fn compact(mut self) {
+        self.buckets.retain(|&(_, bucket)| bucket >= 0);
+        if self.buckets.is_empty() || self.snapshot.commit_kind == CommitKind::Compact {
+            return;
+        }
+        let name = self.table.name().to_owned();
+        if let Err(error) = self.try_compact().await {
+            tracing::warn!(table = name, %error, "the compaction after a write failed");
+        }
+    }
+
+    async fn try_compact(self) -> Result<()> {
+        let settings = Settings::new(self.table.schema())?;
+        if settings.write_only {
+            return Ok(());
+        }
+        let mut request = Request::new(self.table.clone(), self.buckets, Strategy::Minor);
+        request.unlogged = self.overwriting;
+        let mut awaited = settings.awaited;
+        if let Some(commits) = settings.full_every_commits
+            && let Some(buckets) = due_for_full(&self.table, self.snapshot, commits, &settings).await?
+        {
+            request.buckets.extend(buckets);
+            (request.strategy, awaited) = (Strategy::Full, true);
+        }
+        if settings.keyed && !awaited {
+            let buckets = request.load().await?;
+            if buckets.iter().all(|bucket| universal::pick(&settings, bucket, Strategy::Minor).is_none()) {
+                return Ok(());
+            }
+            // Writers that outrun compaction wait for it, or queries would get ever slower.
+            awaited = buckets.iter().any(|bucket| universal::run_count(bucket) > settings.stop_runs);
+        }
+        let compactors = &self.table.storage().compactors;
+        if !awaited {
+            compactors.run_later(request);
+            return Ok(());
+        }
+        compactors.run_now(request.clone()).await.inspect_err(|_| compactors.run_later(request))
+    }
+}
+
+/// The buckets of the last `commits` writes, if the first of these writes still waits for a full compaction.
+///
+/// The snapshots do the counting, so that it survives restarts and includes the writes of others.
+async fn due_for_full(
+    table: &Table,
+    latest: Snapshot,
+    commits: usize,
+    settings: &Settings,
+) -> Result<Option<HashSet<BucketId>>> {
+    let (mut writes, mut next) = (Vec::new(), Some(Arc::new(latest)));
+    while let Some(snapshot) = next.take().filter(|_| writes.len() < commits) {
+        if matches!(snapshot.commit_kind, CommitKind::Append | CommitKind::Overwrite) {
+            writes.push(snapshot.clone());
+        }
+        if snapshot.id == 1 && writes.len() < commits {
+            return Ok(None);
+        }
+        next = table.snapshot(snapshot.id - 1).await?;
+    }
+    let mut buckets = HashSet::new();
+    for (age, write) in writes.iter().rev().enumerate() {
+        let mut added = table.live_files(&table.delta_manifests(write).await?, |_| Ok(true)).await?;
+        added.retain(|entry| entry.kind == FileKind::Add && entry.bucket >= 0);
+        buckets.extend(added.iter().map(|entry| (entry.partition.clone(), entry.bucket)));
+        if age == 0 {
+            let live = Request::new(table.clone(), buckets.clone(), Strategy::Full).load().await?;
+            if !live.iter().any(|bucket| added.iter().any(|entry| still_waits(settings, bucket, entry))) {
+                return Ok(None);
+            }
+        }
+    }
+    Ok(Some(buckets))
+}
+
+fn still_waits(settings: &Settings, bucket: &Bucket, written: &ManifestEntry) -> bool {
+    (&bucket.partition, bucket.number) == (&written.partition, written.bucket)
+        && bucket.files.iter().any(|file| match settings.keyed {
+            true => {
+                level(file) < settings.top_level
+                    && file.entry.file.min_sequence_number <= written.file.max_sequence_number
+            }
+            false => file.entry.file.file_name == written.file.file_name,
+        })
+}

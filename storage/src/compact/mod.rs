@@ -1,0 +1,93 @@
+//! Compaction: fewer and larger files with the same rows, and the changelogs and deletion vectors that come of it.
+//!
+//! It reads a snapshot, streams each bucket's files into new ones, and commits the exchange like any other change.
+//! If another writer got to the same files first, its own are deleted and it starts over.
+
+mod after_write;
+mod bucket;
+mod changes;
+mod expiry;
+mod job;
+mod merge_tree;
+mod pace;
+mod postponed;
+mod round;
+mod schedule;
+mod settings;
+mod small_files;
+mod universal;
+
+use std::collections::{HashMap, HashSet};
+use std::time::Duration;
+
+pub(crate) use after_write::Written;
+use bucket::BucketId;
+use round::Request;
+pub(crate) use schedule::Compactors;
+
+use crate::spec::{BinaryRow, Options};
+use crate::{ErrorKind, Result, Table, features};
+
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
+pub enum Strategy {
+    /// Every bucket of a primary-key table becomes one sorted run, at the top level.
+    #[default]
+    Full,
+    /// Only what the table's triggers ask for, as after a write. That empties level 0 of a table with lookups.
+    Minor,
+}
+
+/// A compaction on request. It also runs under `write-only`.
+#[derive(Debug, Clone, Default)]
+pub struct Compaction {
+    pub strategy: Strategy,
+    /// `None` is all of them.
+    pub partitions: Option<HashSet<BinaryRow>>,
+    /// Leaves out the partitions that got a file within this time.
+    pub idle_time: Option<Duration>,
+    /// These take the place of the table's own options.
+    pub options: Options,
+}
+
+impl Table {
+    pub async fn compact(&self, mut compaction: Compaction) -> Result<()> {
+        compaction.options.0.insert("write-only".to_owned(), "false".to_owned());
+        let table = self.with_options(&compaction.options);
+        features::check_write(table.schema())?;
+        settings::Settings::new(table.schema())?;
+        let mut buckets = table.chosen_buckets(&compaction).await?;
+        let waiting: Vec<_> = buckets.extract_if(|&(_, bucket)| bucket == postponed::BUCKET).collect();
+        for (partition, _) in &waiting {
+            match postponed::settle(&table, partition).await {
+                // Another compaction took the same files, and may have left later ones.
+                Err(error) if error.kind() == ErrorKind::Conflict => postponed::settle(&table, partition).await?,
+                outcome => outcome?,
+            }
+        }
+        if !waiting.is_empty() {
+            let partitions = Some(waiting.into_iter().map(|(partition, _)| partition).collect());
+            let placed = table.chosen_buckets(&Compaction { partitions, ..Compaction::default() }).await?;
+            buckets.extend(placed.into_iter().filter(|&(_, bucket)| bucket != postponed::BUCKET));
+        }
+        let request = Request { options: compaction.options, ..Request::new(table, buckets, compaction.strategy) };
+        self.storage().compactors.run_now(request).await
+    }
+
+    async fn chosen_buckets(&self, compaction: &Compaction) -> Result<HashSet<BucketId>> {
+        let Some(snapshot) = self.latest_snapshot().await? else { return Ok(HashSet::new()) };
+        let is_chosen = |row: &BinaryRow| Ok(compaction.partitions.as_ref().is_none_or(|chosen| chosen.contains(row)));
+        let files = self.live_files(&self.data_manifests(&snapshot).await?, is_chosen).await?;
+        let mut newest: HashMap<&BinaryRow, Option<i64>> = HashMap::new();
+        for entry in &files {
+            let time = newest.entry(&entry.partition).or_default();
+            *time = entry.file.creation_time_millis.max(*time);
+        }
+        let now = chrono::Utc::now().timestamp_millis();
+        let is_idle = |partition| match (compaction.idle_time, newest[partition]) {
+            (Some(idle), Some(newest)) => i128::from(now - newest) >= idle.as_millis() as i128,
+            _ => true,
+        };
+        let idle = files.iter().filter(|entry| is_idle(&entry.partition));
+        Ok(idle.map(|entry| (entry.partition.clone(), entry.bucket)).collect())
+    }
+}
