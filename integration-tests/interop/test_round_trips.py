@@ -37,7 +37,8 @@ def ingest(db, rows):
 @pytest.mark.parametrize("layout", LAYOUTS)
 def test_writers_take_turns(db, java, layout, creator):
     key, partition_by, options = LAYOUTS[layout]
-    create(creator, db, java, key, partition_by, options)
+    # Our compaction ends before Java's turn, or Java's own could lose the race and fail.
+    create(creator, db, java, key, partition_by, {**options, "commit.force-compact": "true"})
     rng = random.Random(f"{layout} {creator}")
     model = {}
 
@@ -163,7 +164,8 @@ def test_java_expires_our_snapshots_and_we_carry_on(db, java, warehouse):
 
 
 def test_java_reads_the_manifests_that_many_commits_leave(db, java):
-    create("us", db, java, ["id"], [], {"bucket": "1", "manifest.merge-min-count": "4"})
+    options = {"bucket": "1", "manifest.merge-min-count": "4", "write-only": "true"}
+    create("us", db, java, ["id"], [], options)
     for id in range(25):
         ingest(db, [(id % 20, "a", id)])
         if id == 10:

@@ -36,7 +36,8 @@ def create(java, options, table="t"):
 
 def assert_shared_table_follows_java(db, java, options):
     """`t` is written by both, `alone` by Java only."""
-    options = {"bucket": 2, **options}
+    # Our compaction ends before Java's turn, or Java's own could lose the race and fail.
+    options = {"bucket": 2, "commit.force-compact": True, **options}
     create(java, options)
     create(java, options, "alone")
     rng = random.Random(0)
