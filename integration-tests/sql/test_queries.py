@@ -34,8 +34,9 @@ PORTABLE = [
     "SELECT id, (SELECT count(*) FROM b WHERE b.n = a.n) FROM a",
     "SELECT id FROM a WHERE n > (SELECT avg(n) FROM b)",
     "SELECT id, sum(n) OVER (PARTITION BY g ORDER BY n), rank() OVER (ORDER BY n DESC) FROM a",
-    "SELECT id, lag(n, 2, -1) OVER w, max(n) OVER (ORDER BY id ROWS 2 PRECEDING) FROM a WINDOW w AS (ORDER BY id)",
-    "WITH c AS (SELECT g, sum(n) AS s FROM a GROUP BY g) SELECT x.g, y.g FROM c x JOIN c y ON x.s < y.s",
+    "SELECT id, lag(n, 2, -1) OVER w FROM a WINDOW w AS (ORDER BY id)",
+    "SELECT id, max(n) OVER (ORDER BY id ROWS 2 PRECEDING) FROM a",
+    "WITH c AS (SELECT g, sum(n) AS s FROM a GROUP BY g) SELECT * FROM c x JOIN c y ON x.s < y.s",
 ]
 
 
@@ -145,9 +146,11 @@ def test_a_literal_of_another_type_still_prunes(db, condition):
     assert "files_pruned=1" in db.value(f"EXPLAIN SELECT id FROM t WHERE {condition}")
 
 
-def test_a_sort_larger_than_the_memory_pool_spills(start_server):
+def test_sorts_and_groups_larger_than_the_memory_pool_spill(start_server):
     with Client(start_server("--memory-limit", "64MB").uri) as db:
         query = (
             "SELECT id, repeat('x', 200) || id AS wide FROM range(600000) ORDER BY id % 1000, wide"
         )
         assert db.query(query).num_rows == 600_000
+        groups = "SELECT DISTINCT repeat('x', 200) || id FROM range(600000)"
+        assert db.value(f"SELECT count(*) FROM ({groups})") == 600_000

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use arrow::array::{RecordBatch, RecordBatchOptions};
 use arrow::datatypes::SchemaRef;
 use datafusion::common::tree_node::{Transformed, TreeNode, TreeNodeRecursion};
-use datafusion::execution::memory_pool::GreedyMemoryPool;
+
 use datafusion::execution::runtime_env::RuntimeEnvBuilder;
 use datafusion::execution::{SessionState, SessionStateBuilder, TaskContext};
 use datafusion::logical_expr::{Expr, LogicalPlan};
@@ -23,6 +23,7 @@ use futures::{StreamExt, TryStreamExt, stream};
 
 use super::bind::Relation;
 use super::kernels::cast::{CastMode, Caster};
+use super::memory::SpillingPool;
 use super::scan::PaimonScanExec;
 use super::zone::Zone;
 use crate::{Error, Progress, Result, Rows};
@@ -36,11 +37,18 @@ pub(crate) struct Executor {
 
 impl Executor {
     pub fn new(memory_limit: usize) -> Result<Self> {
-        let runtime =
-            RuntimeEnvBuilder::new().with_memory_pool(Arc::new(GreedyMemoryPool::new(memory_limit))).build_arc()?;
+        // Left alone, one partition's merge of spilled runs takes all the memory that the others' merges need.
+        let fan_in = (memory_limit / SessionConfig::new().target_partitions() / (16 << 20)).clamp(2, 64);
+        let runtime = RuntimeEnvBuilder::new()
+            .with_max_spill_merge_fan_in(fan_in)
+            .with_memory_pool(Arc::new(SpillingPool::new(memory_limit)))
+            .build_arc()?;
         let builder = |passes: usize| {
             let mut config = SessionConfig::new().with_create_default_catalog_and_schema(false);
             config.options_mut().optimizer.max_passes = passes;
+            // Each partition of a sort sets this aside, which must not use up a small pool on a machine of many cores.
+            let set_aside = (memory_limit / 8 / config.target_partitions()).min(10 << 20);
+            config.options_mut().execution.sort_spill_reservation_bytes = set_aside;
             // Its rules move only DataFusion's own field accesses, which no bound plan has.
             config.options_mut().optimizer.enable_leaf_expression_pushdown = false;
             SessionStateBuilder::new().with_config(config).with_runtime_env(runtime.clone())

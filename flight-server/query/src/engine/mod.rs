@@ -4,6 +4,7 @@ pub(crate) mod bind;
 pub(crate) mod executor;
 mod functions;
 pub(crate) mod kernels;
+mod memory;
 pub(crate) mod scan;
 pub(crate) mod source;
 pub(crate) mod types;
