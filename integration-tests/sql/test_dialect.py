@@ -33,8 +33,7 @@ def test_text_as_editors_save_it(db):
 def test_what_is_not_implemented_is_refused_by_name(db):
     db.run("CREATE TABLE t (id INT, xs ARRAY<INT>)")
     for statement, name in [
-        ("UPDATE t SET id = 1", "UPDATE"),
-        ("DELETE FROM t", "DELETE"),
+        ("UPDATE t SET id = 1 FROM t u", "MERGE"),
         ("BEGIN", "BEGIN"),
         ("COPY t TO 'out.csv'", "COPY"),
         ("CREATE EXTERNAL TABLE e STORED AS CSV LOCATION 'in.csv'", "EXTERNAL"),
@@ -44,7 +43,7 @@ def test_what_is_not_implemented_is_refused_by_name(db):
         ("SELECT id FROM t GROUP BY id WITH ROLLUP", "ROLLUP"),
         ("SELECT id FROM t EXCEPT ALL SELECT 1", "EXCEPT ALL"),
         ("SELECT * FROM t FOR UPDATE", "FOR"),
-        ("CALL sys.compact(table => 't')", "compact"),
+        ("CALL sys.migrate_table(table => 't')", "migrate_table"),
         ("SET spark.sql.ansi.enabled = false", "ansi"),
         ("SET `spark.paimon.merge-engine` = first-row", "merge-engine"),
     ]:

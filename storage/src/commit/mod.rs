@@ -26,6 +26,7 @@ pub use replaced::PartitionSpec;
 pub(crate) use replaced::Replaced;
 
 use crate::compact::Written;
+use crate::scan::Predicate;
 use crate::spec::{ManifestEntry, Snapshot};
 use crate::write::{NewFiles, Staged, rewrite};
 use crate::{Error, ErrorKind, Result};
@@ -42,6 +43,8 @@ pub(crate) struct Change {
     pub replaced: Replaced,
     /// The state of the table that the new rows were computed from, if they were.
     pub read: Option<Option<Arc<Snapshot>>>,
+    /// The rows of that state which were read.
+    pub read_rows: Predicate,
     pub edits: FileEdits,
     /// Set by a compaction, whose files keep their sequence numbers: all files of the buckets that it worked on.
     pub compacted: Option<Vec<Arc<ManifestEntry>>>,
@@ -50,7 +53,14 @@ pub(crate) struct Change {
 impl Change {
     /// Adds files, and does no more.
     pub fn new(staged: Staged) -> Self {
-        Self { staged, replaced: Replaced::Nothing, read: None, edits: FileEdits::default(), compacted: None }
+        Self {
+            staged,
+            replaced: Replaced::Nothing,
+            read: None,
+            read_rows: Predicate::True,
+            edits: FileEdits::default(),
+            compacted: None,
+        }
     }
 
     fn written(&self, snapshot: Snapshot) -> Written {

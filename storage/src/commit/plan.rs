@@ -9,12 +9,13 @@ use super::edits::check_levels;
 use super::replaced::Test;
 use super::vectors::{VectorFiles, lay_out};
 use super::{Change, LiveBuckets};
+use crate::scan::Predicate;
 use crate::spec::{
     BinaryRow, BucketMode, CommitKind, FileKind, IndexManifestEntry, ManifestEntry, Snapshot, TableSchema,
 };
 use crate::write::hash_index::{HashIndex, INDEX_TYPE};
 use crate::write::{Layout, Staged};
-use crate::{Error, Result, Table, features};
+use crate::{Contents, Error, Result, Table, TableView, features};
 
 /// Options that decide where a row goes or what it means. They can change while a table is empty or being rescaled.
 const LAYOUT_OPTIONS: [&str; 7] = [
@@ -50,7 +51,7 @@ pub(super) async fn plan(change: &Change, latest: Option<&Snapshot>) -> Result<V
     let table = &staged.layout().table;
     let schema_id = current_schema_id(table).await?;
     if let Some(read) = &change.read {
-        check_unchanged(table, read.as_deref(), latest).await?;
+        check_unchanged(table, read.as_deref(), latest, &change.read_rows).await?;
     }
     let mut plan = Plan {
         kind: CommitKind::Append,
@@ -155,8 +156,13 @@ async fn current_schema_id(table: &Table) -> Result<i64> {
     Ok(id)
 }
 
-/// Fails unless the rows of `latest` are those of `read`. A snapshot that is gone might have changed them.
-async fn check_unchanged(table: &Table, read: Option<&Snapshot>, latest: Option<&Snapshot>) -> Result<()> {
+/// Fails unless these `rows` are the same in `latest` as in `read`. A snapshot that is gone might have changed them.
+async fn check_unchanged(
+    table: &Table,
+    read: Option<&Snapshot>,
+    latest: Option<&Snapshot>,
+    rows: &Predicate,
+) -> Result<()> {
     let changed = || Err(Error::conflict(format!("table {} changed after the statement read it", table.name())));
     let (read, latest) = match (read, latest) {
         _ if read == latest => return Ok(()),
@@ -166,12 +172,21 @@ async fn check_unchanged(table: &Table, read: Option<&Snapshot>, latest: Option<
     if table.snapshot(read.id).await?.as_deref() != Some(read) {
         return changed();
     }
+    let mut index = read.index_manifest.clone();
     for id in read.id + 1..=latest.id {
-        // Spark commits deletion vectors as compactions.
-        let keeps_rows = table.snapshot(id).await?.is_some_and(|snapshot| {
-            matches!(snapshot.commit_kind, CommitKind::Compact | CommitKind::Analyze)
-                && snapshot.index_manifest == read.index_manifest
-        });
+        let Some(snapshot) = table.snapshot(id).await? else { return changed() };
+        let same_index = std::mem::replace(&mut index, snapshot.index_manifest.clone()) == index;
+        let keeps_rows = match snapshot.commit_kind {
+            // Spark commits deletion vectors as compactions.
+            CommitKind::Compact | CommitKind::Analyze => same_index,
+            // Planning fails on an APPEND that removed files.
+            CommitKind::Append => {
+                let added =
+                    TableView { table: table.clone(), contents: Contents::Deltas(vec![snapshot]), audit_log: false };
+                added.plan(rows).await.is_ok_and(|plan| plan.splits.is_empty())
+            }
+            CommitKind::Overwrite => false,
+        };
         if !keeps_rows {
             return changed();
         }

@@ -19,13 +19,14 @@ use std::sync::atomic::AtomicU64;
 use arrow::array::{Array, ArrayRef, RecordBatch, StringArray};
 use arrow::datatypes::SchemaRef;
 pub use filter::RowFilter;
+use futures::TryStreamExt;
 use futures::stream::BoxStream;
 use itertools::Itertools;
 pub use run::ScanRun;
 use survivors::{Merger, Narrowing};
 pub use versions::{VersionBatch, VersionReader};
 
-use crate::scan::{Interval, Plan, Predicate};
+use crate::scan::{Interval, Plan, Predicate, Split};
 use crate::spec::{BinaryRow, DataField, DataType, Options, TypeKind, arrow_schema};
 use crate::{Error, Result, Table, TableView, evolve};
 
@@ -37,6 +38,35 @@ pub struct ScanRequest {
     pub filters: Vec<Arc<dyn RowFilter>>,
     /// The reader wants only this many rows. It may get more.
     pub limit: Option<usize>,
+    /// Adds [`RowId::field`] after the view's columns. It can be projected, but not filtered on.
+    pub row_ids: bool,
+}
+
+/// Where a scan found a row.
+#[derive(Debug, Clone, Copy)]
+pub struct RowId {
+    /// A position in the scan's plan.
+    pub split: usize,
+    /// The row's number in the split's file. It means nothing in a merged split.
+    pub row: u64,
+}
+
+impl RowId {
+    const ROW_BITS: u32 = 38;
+
+    pub fn field() -> DataField {
+        DataField::new(DataField::ROW_POSITION_ID, "$row", DataType::required(TypeKind::BigInt))
+    }
+
+    fn first_of(split: usize) -> i64 {
+        (split as i64) << Self::ROW_BITS
+    }
+}
+
+impl From<i64> for RowId {
+    fn from(id: i64) -> Self {
+        Self { split: (id >> Self::ROW_BITS) as usize, row: id as u64 & ((1 << Self::ROW_BITS) - 1) }
+    }
 }
 
 /// Stored rows of the planned files, as they are dealt with.
@@ -58,6 +88,8 @@ pub struct Scan {
     merger: Arc<Merger>,
     projection: Vec<usize>,
     filters: Vec<Arc<dyn RowFilter>>,
+    /// The filters that all versions of a row pass or fail alike.
+    stable: Vec<Arc<dyn RowFilter>>,
     /// The columns of the projection and the filters, in ascending order.
     needed: Vec<usize>,
     schema: SchemaRef,
@@ -71,18 +103,23 @@ pub struct Scan {
 
 impl TableView {
     pub async fn scan(&self, request: ScanRequest) -> Result<Scan> {
-        let (fields, schema) = (self.fields(), self.table.schema());
+        let (mut fields, schema) = (self.fields(), self.table.schema());
+        let offset = fields.len() - schema.fields.len();
+        fields.extend(request.row_ids.then(RowId::field));
         let used = request.filters.iter().flat_map(|filter| filter.columns()).chain(&request.projection);
         if let Some(column) = used.max().filter(|&&column| column >= fields.len()) {
             return Err(Error::invalid(format!("table {} has no column number {column}", self.table.name())));
         }
-        let offset = fields.len() - schema.fields.len();
         let in_view = |columns: Vec<usize>| columns.into_iter().map(|column| column + offset).collect_vec();
         let (partition_columns, key_columns) = (in_view(schema.partition_columns()?), in_view(schema.key_columns()?));
 
         let defaults = default_values(&schema.options, &fields)?;
         let predicate = stored_predicate(&request.filters, &defaults);
         let mut plan = self.plan(&predicate).await?;
+        let is_stable = |column: &usize| {
+            !schema.has_primary_key() || key_columns.contains(column) || partition_columns.contains(column)
+        };
+        let stable = request.filters.iter().filter(|filter| filter.columns().iter().all(is_stable)).cloned().collect();
         let (of_partitions, of_rows): (Vec<_>, Vec<_>) = request.filters.into_iter().partition(|filter| {
             !partition_columns.is_empty() && filter.columns().iter().all(|column| partition_columns.contains(column))
         });
@@ -100,6 +137,7 @@ impl TableView {
             needed: request.projection.iter().copied().sorted().dedup().collect(),
             projection: request.projection,
             filters: Vec::new(),
+            stable,
             limit: request.limit,
             key_intervals: key_columns.first().and_then(|&column| predicate.intervals(column)).map(Arc::from),
             keys: points.reduce(|a, b| Some(a?.saturating_mul(b?))).flatten(),
@@ -168,6 +206,30 @@ impl Scan {
         scan.needed.sort_unstable();
         scan.needed.dedup();
         scan
+    }
+
+    /// The same columns of all rows in these splits.
+    pub(crate) fn of_splits(self, splits: impl Iterator<Item = Split>) -> Self {
+        let mut plan = Plan { splits: splits.collect(), ..Plan::default() };
+        for file in plan.splits.iter_mut().flat_map(|split| &mut split.files) {
+            (file.has_keys, file.has_rows) = (true, true);
+        }
+        Self { plan: Arc::new(plan), ..self }
+    }
+
+    /// Holds for any stored row that could change the result.
+    pub(crate) fn stable_predicate(&self) -> Predicate {
+        stored_predicate(&self.stable, &self.defaults)
+    }
+
+    /// How many rows the scan returns.
+    pub(crate) async fn count(&self) -> Result<u64> {
+        let schema = arrow_schema([]);
+        let scan = Self { projection: Vec::new(), needed: Vec::new(), schema, ..self.clone() }.with_filters([]);
+        ScanRun::new(Arc::new(scan))
+            .stream()
+            .try_fold(0, |rows, batch| async move { Ok(rows + batch.num_rows() as u64) })
+            .await
     }
 
     pub fn table(&self) -> &Table {

@@ -4,17 +4,20 @@ use std::ops::Range;
 use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
 
-use arrow::array::{Array, ArrayRef, BooleanArray, BooleanBufferBuilder, RecordBatch, RecordBatchOptions, Scalar};
+use arrow::array::{
+    Array, ArrayRef, BooleanArray, BooleanBufferBuilder, Int64Array, RecordBatch, RecordBatchOptions, Scalar,
+};
 use arrow::buffer::BooleanBuffer;
 use arrow::compute::kernels::zip::zip;
 use arrow::compute::{FilterBuilder, FilterPredicate, is_not_null};
 
 use super::file::DataFile;
 use super::folded::{Folded, FoldedColumns};
-use super::{RowFilter, Scan};
+use super::{RowFilter, RowId, Scan};
 use crate::Result;
 use crate::format::ColumnStats;
 use crate::scan::Predicate;
+use crate::spec::DataField;
 
 /// Enough blocks to pay for opening their columns, and few enough to share a file among cores.
 const MORSEL_BLOCKS: usize = 48;
@@ -84,11 +87,16 @@ pub(super) struct MorselReader {
     /// The columns already read for the current block, each from some row on.
     loaded: Vec<Option<(usize, ArrayRef)>>,
     visited: usize,
+    first_row_id: i64,
 }
 
 impl MorselReader {
-    pub fn new(scan: Arc<Scan>, morsel: Morsel) -> Result<Self> {
-        let fields = scan.needed.iter().map(|&column| &scan.fields[column]);
+    pub fn new(scan: Arc<Scan>, split: usize, morsel: Morsel) -> Result<Self> {
+        let fields = scan
+            .needed
+            .iter()
+            .map(|&column| &scan.fields[column])
+            .filter(|field| field.id != DataField::ROW_POSITION_ID);
         let columns: Box<dyn Blocks> = match morsel.origin {
             Origin::File(file) => Box::new(file.columns(fields)?),
             Origin::Folded(folded) => {
@@ -103,6 +111,7 @@ impl MorselReader {
             idle: vec![0; scan.filters.len()],
             loaded: vec![None; scan.needed.len()],
             visited: 0,
+            first_row_id: RowId::first_of(split),
             scan,
         })
     }
@@ -180,6 +189,10 @@ impl MorselReader {
     ) -> Result<Vec<ArrayRef>> {
         let (start, rows) = (selection.start, selection.bits.len());
         let column = |column: &usize| {
+            if scan.fields[*column].id == DataField::ROW_POSITION_ID {
+                let first = self.first_row_id + (self.columns.rows(block).start + start) as i64;
+                return Ok(Arc::new(Int64Array::from_iter_values(first..first + rows as i64)) as ArrayRef);
+            }
             let slot = scan.needed.partition_point(|needed| needed < column);
             if let Some((from, array)) = &self.loaded[slot] {
                 return Ok(array.slice(start - from, rows));

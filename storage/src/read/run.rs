@@ -129,7 +129,10 @@ impl Worker {
                 None => None,
             };
             match work {
-                Some(Work::Morsel(morsel)) => self.reader = Some(MorselReader::new(self.run.scan.clone(), morsel)?),
+                Some(Work::Morsel(morsel)) => {
+                    let split = self.split.as_ref().map_or(0, |(index, _)| *index);
+                    self.reader = Some(MorselReader::new(self.run.scan.clone(), split, morsel)?);
+                }
                 Some(Work::Rows(rows)) => self.rows = rows,
                 None => {
                     self.split = self.run.claim(self.split.as_ref().map(|(index, _)| *index));

@@ -142,6 +142,8 @@ impl DataField {
     pub const SEQUENCE_NUMBER_ID: i32 = i32::MAX - 1;
     pub const VALUE_KIND_ID: i32 = i32::MAX - 2;
     pub const ROW_KIND_ID: i32 = i32::MAX - 4;
+    /// No file has this field: a scan makes it up.
+    pub const ROW_POSITION_ID: i32 = i32::MAX - 100;
 
     pub fn sequence_number() -> Self {
         Self::new(Self::SEQUENCE_NUMBER_ID, "_SEQUENCE_NUMBER", DataType::required(TypeKind::BigInt))

@@ -5,6 +5,7 @@
 
 mod bucket;
 mod budget;
+mod changes;
 pub(crate) mod hash_index;
 mod layout;
 mod new_files;
@@ -22,6 +23,7 @@ use std::sync::{Arc, LazyLock};
 
 use arrow::array::RecordBatch;
 pub(crate) use budget::{Budget, array_bytes, batch_bytes};
+pub use changes::{ChangeIntent, Repeats, RowChange, RowChanges};
 pub(crate) use layout::{FileRole, Layout, target_file_bytes};
 pub(crate) use new_files::NewFiles;
 pub(crate) use rewrite::rewrite;
@@ -33,6 +35,7 @@ pub(crate) use validate::validate_column;
 
 use crate::commit::{self, Change, Replaced, Work};
 pub use crate::commit::{FileEdits, PartitionSpec};
+use crate::scan::Predicate;
 use crate::spec::{RowKind, Snapshot};
 use crate::{Error, Result, Table};
 
@@ -55,6 +58,8 @@ pub struct TableWriter {
     sink: Sink,
     replaced: Replaced,
     read: Option<Option<Arc<Snapshot>>>,
+    /// The rows of `read` that matter.
+    read_rows: Predicate,
     edits: FileEdits,
     rows: u64,
     /// Set while a batch is on its way in, and left set if it does not arrive.
@@ -78,6 +83,7 @@ impl TableWriter {
             layout,
             replaced,
             read: None,
+            read_rows: Predicate::True,
             edits: FileEdits::default(),
             rows: 0,
             incomplete: false,
@@ -130,7 +136,13 @@ impl TableWriter {
             Work::Rows(self.layout.clone(), buffer)
         } else {
             let change = Change::new(self.sink.finish().await?);
-            Work::Change(Box::new(Change { replaced: self.replaced, read: self.read, edits: self.edits, ..change }))
+            Work::Change(Box::new(Change {
+                replaced: self.replaced,
+                read: self.read,
+                read_rows: self.read_rows,
+                edits: self.edits,
+                ..change
+            }))
         };
         commit::submit(&self.layout.table, work).await.map(|()| self.rows)
     }

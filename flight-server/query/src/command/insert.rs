@@ -13,10 +13,7 @@ use crate::engine::bind::{Binder, Parameters, Typed, is_default, plain_values};
 use crate::engine::kernels::cast::{CastMode, Caster};
 use crate::engine::source::Sources;
 use crate::sql::{Insert, Parsed, ast};
-use crate::{Error, ErrorKind, Result, Session};
-
-/// How often a statement that reads its own target runs before the client hears of the conflict.
-const MAX_ATTEMPTS: usize = 50;
+use crate::{Error, Result, Session};
 
 pub(super) async fn describe(session: &Session, parsed: &Parsed, insert: &Insert) -> Result<Inferred> {
     let table = sink::target(session, &insert.table).await?;
@@ -50,13 +47,7 @@ pub(super) async fn execute(session: &Session, parsed: &Parsed, insert: &Insert,
     if bound.row_count() == 0 {
         return Ok(0);
     }
-    let mut attempts = 1;
-    loop {
-        match attempt(session, parsed, insert, bound).await {
-            Err(error) if error.kind() == ErrorKind::Aborted && attempts < MAX_ATTEMPTS => attempts += 1,
-            outcome => return outcome,
-        }
-    }
+    sink::rerun_on_conflict(|| attempt(session, parsed, insert, bound)).await
 }
 
 async fn attempt(session: &Session, parsed: &Parsed, insert: &Insert, bound: &Bound) -> Result<u64> {

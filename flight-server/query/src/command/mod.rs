@@ -1,6 +1,7 @@
 //! What each kind of statement does.
 
 mod call;
+mod change;
 mod create_as;
 pub(crate) mod ddl;
 pub(crate) mod ingest;
@@ -22,7 +23,11 @@ use crate::{Error, Outcome, Result, Rows, Session};
 pub(crate) async fn describe(session: &Session, parsed: &Parsed) -> Result<(Option<SchemaRef>, SchemaRef)> {
     let reads = matches!(
         parsed.statement,
-        Statement::Query(_) | Statement::Explain { .. } | Statement::Insert(_) | Statement::CreateAs { .. }
+        Statement::Query(_)
+            | Statement::Explain { .. }
+            | Statement::Insert(_)
+            | Statement::Change(_)
+            | Statement::CreateAs { .. }
     );
     if !reads && !parsed.hints.is_empty() {
         return Err(Error::invalid("An OPTIONS hint applies only to a table that a query reads"));
@@ -39,6 +44,7 @@ pub(crate) async fn describe(session: &Session, parsed: &Parsed) -> Result<(Opti
             (None, query::describe(session, parsed, body).await?.1)
         }
         Statement::Insert(statement) if has_parameters => (None, insert::describe(session, parsed, statement).await?),
+        Statement::Change(statement) if has_parameters => (None, change::describe(session, parsed, statement).await?),
         Statement::Ddl(statement) if !has_parameters => (ddl::result_schema(statement), Vec::new()),
         Statement::ShowSettings(_) => (Some(settings::schema()), Vec::new()),
         Statement::Call(_) => (None, Vec::new()),
@@ -56,6 +62,7 @@ pub(crate) async fn execute(session: &Session, parsed: &Parsed, parameters: &[Re
             Outcome::Rows(query::explain(session, parsed, body, &bound, *analyze).await?)
         }
         Statement::Insert(statement) => Outcome::Count(insert::execute(session, parsed, statement, &bound).await?),
+        Statement::Change(statement) => Outcome::Count(change::execute(session, parsed, statement, &bound).await?),
         Statement::CreateAs { create, query } => {
             Outcome::Count(create_as::execute(session, parsed, create, query, bound).await?)
         }

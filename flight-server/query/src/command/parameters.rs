@@ -70,6 +70,12 @@ impl Bound {
         self.0.iter().map(RecordBatch::num_rows).sum()
     }
 
+    pub fn rows(&self) -> impl Iterator<Item = Parameters<'_>> + Send {
+        let rows: Vec<_> =
+            self.0.iter().flat_map(|batch| (0..batch.num_rows()).map(move |row| Parameters::Row(batch, row))).collect();
+        rows.into_iter()
+    }
+
     /// For a statement that cannot be repeated.
     pub fn only_row(&self, statement: &str) -> Result<Parameters<'_>> {
         match self.0.first() {

@@ -1,8 +1,9 @@
 //! Brings rows to a table's columns and types, and writes them as one commit. Every write ends here.
 
 use std::sync::Arc;
+use std::time::Duration;
 
-use arrow::array::{ArrayRef, RecordBatch, StringArray, new_null_array};
+use arrow::array::{ArrayRef, RecordBatch, new_null_array};
 use arrow::compute::is_null;
 use arrow::compute::kernels::zip::zip;
 use arrow::datatypes::DataType;
@@ -15,7 +16,7 @@ use crate::engine::kernels::cast::{CastMode, Caster};
 use crate::engine::source::options::TUNING;
 use crate::engine::types;
 use crate::engine::zone::Zone;
-use crate::{BatchStream, Error, Result, Session};
+use crate::{BatchStream, Error, ErrorKind, Result, Session};
 
 /// The table that a statement writes, under the session's options.
 pub(super) async fn target(session: &Session, name: &[String]) -> Result<Table> {
@@ -32,6 +33,20 @@ pub(super) async fn target(session: &Session, name: &[String]) -> Result<Table> 
     let mut schema = table.schema().as_ref().clone();
     schema.options.0.extend(options);
     Ok(table.with_schema(Arc::new(schema)))
+}
+
+/// Runs a write again while other writers get in its way.
+pub(super) async fn rerun_on_conflict<F: Future<Output = Result<u64>>>(attempt: impl Fn() -> F) -> Result<u64> {
+    const MAX_ATTEMPTS: u64 = 50;
+    for attempts in 1..MAX_ATTEMPTS {
+        match attempt().await {
+            Err(error) if error.kind() == ErrorKind::Aborted => {
+                tokio::time::sleep(Duration::from_millis(attempts)).await
+            }
+            outcome => return outcome,
+        }
+    }
+    attempt().await
 }
 
 pub(super) fn in_column(field: &DataField) -> impl Fn(Error) -> Error + use<'_> {
@@ -140,8 +155,8 @@ impl Sink {
         let data_type = field.data_type.to_arrow();
         let column = self.caster.cast(column, &data_type)?;
         let Some(text) = field.default_text().filter(|_| column.null_count() > 0) else { return Ok(column) };
-        let text: ArrayRef = Arc::new(StringArray::from(vec![text]));
-        let default = Caster { zone: Zone::utc(), mode: CastMode::Strict }.cast(&text, &data_type)?;
+
+        let default = Caster { zone: Zone::utc(), mode: CastMode::Strict }.parse(text, &data_type)?;
         Ok(zip(&is_null(&column)?, &arrow::array::Scalar::new(default), &column)?)
     }
 }

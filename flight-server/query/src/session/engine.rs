@@ -1,7 +1,7 @@
 //! What all sessions of a process share: the catalogs, the caches and the memory pool.
 
-use std::collections::BTreeMap;
-use std::sync::Arc;
+use std::collections::{BTreeMap, HashMap};
+use std::sync::{Arc, Weak};
 
 use paimon_storage::catalog::{Catalog, FileSystemCatalog};
 use paimon_storage::names::{did_you_mean, same_name};
@@ -33,6 +33,8 @@ pub struct Engine {
     pub(super) defaults: Arc<Settings>,
     pub(super) executor: Executor,
     storage: Arc<Storage>,
+    /// For each table whose rows a statement is changing, the lock that the next one waits on.
+    pub(super) turns: parking_lot::Mutex<HashMap<String, Weak<tokio::sync::Mutex<()>>>>,
 }
 
 impl Engine {
@@ -68,7 +70,7 @@ impl Engine {
             defaults.catalog = find_catalog(&catalogs, name)?.name().to_owned();
         }
         let executor = Executor::new(config.memory_limit.unwrap_or(DEFAULT_MEMORY_LIMIT))?;
-        Ok(Arc::new(Self { catalogs, defaults: Arc::new(defaults), executor, storage }))
+        Ok(Arc::new(Self { catalogs, defaults: Arc::new(defaults), executor, storage, turns: Default::default() }))
     }
 
     /// Ends the background work, leaving no unfinished file behind.

@@ -176,6 +176,20 @@ impl Session {
         Ok((catalog, Identifier::new(database, table)))
     }
 
+    /// Waits until no other statement of this process is changing rows of the table.
+    pub(crate) async fn take_turn(&self, table: &[String]) -> Result<tokio::sync::OwnedMutexGuard<()>> {
+        let (catalog, name) = self.resolve_table(table)?;
+        let lock = {
+            let mut turns = self.engine.turns.lock();
+            turns.retain(|_, lock| lock.strong_count() > 0);
+            let slot = turns.entry(format!("{}.{name}", catalog.name()).to_lowercase()).or_default();
+            let lock = slot.upgrade().unwrap_or_default();
+            *slot = Arc::downgrade(&lock);
+            lock
+        };
+        Ok(lock.lock_owned().await)
+    }
+
     /// Only a folder inside a warehouse can be named, so that SQL cannot read the server's other files.
     pub(crate) async fn table_at(&self, path: &str) -> Result<Table> {
         let current = self.catalog(&self.current_catalog())?;

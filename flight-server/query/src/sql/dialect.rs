@@ -194,7 +194,11 @@ fn string(parser: &mut Parser) -> Parse<Expr> {
 }
 
 fn cast(parser: &mut Parser, kind: CastKind, value: Expr) -> Parse<Expr> {
-    let target = ddl::parse_type(parser).map_err(|error: Error| {
+    // BI tools that generate PostgreSQL cast to TEXT.
+    let text = parser
+        .parse_keyword(K::TEXT)
+        .then(|| Ok(paimon_storage::spec::DataType::nullable(paimon_storage::spec::TypeKind::STRING)));
+    let target = text.unwrap_or_else(|| ddl::parse_type(parser)).map_err(|error: Error| {
         ParserError::ParserError(error.to_string().trim_start_matches("Syntax error: ").to_owned())
     })?;
     let data_type = DataType::Custom(ObjectName::from(Ident::new(ddl::type_definition(&target))), Vec::new());

@@ -18,6 +18,8 @@ const SEEDS: &[&str] = &[
     "SELECT /*+ OPTIONS( 'k' = 'v' ) */ * FROM `t$files` FOR VERSION AS OF 'tag' x , db . t TIMESTAMP AS OF 1 -- end",
     "INSERT OVERWRITE TABLE t PARTITION ( d = date'2020-01-01' , h ) ( a , b ) VALUES ( :x , DEFAULT ) ;",
     "CREATE OR REPLACE TABLE t ( a MAP < INT , ARRAY < DECIMAL ( 5 , 2 ) > > NOT NULL ) TBLPROPERTIES ( 'k' = 'v' )",
+    "MERGE INTO t a USING s ON a . k = s . k WHEN MATCHED AND s . v > 1 THEN UPDATE SET * WHEN NOT MATCHED THEN INSERT ( k ) VALUES ( 1 )",
+    "WITH c AS ( SELECT 1 ) UPDATE t SET s . x = 1 , y = DEFAULT WHERE k IN ( SELECT * FROM c )",
     "CALL sys . create_tag ( table => 't' , tag => $1 )",
     "SET `spark.paimon.scan.snapshot-id` = 1",
     "EXPLAIN ANALYZE SELECT 1 :: STRING LIKE '1!%' ESCAPE '!' , trim ( BOTH 'x' FROM 'xa' ) , 1 IS DISTINCT FROM 2",

@@ -1,5 +1,6 @@
 //! Spark SQL text to a statement: characters to tokens, tokens to a tree.
 
+pub(crate) mod change;
 pub(crate) mod ddl;
 mod dialect;
 #[cfg(test)]

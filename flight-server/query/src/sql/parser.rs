@@ -23,7 +23,6 @@ const REFUSED: &[&str] = &[
     "COPY",
     "CREATE",
     "DEALLOCATE",
-    "DELETE",
     "DESC",
     "DESCRIBE",
     "DROP",
@@ -32,7 +31,6 @@ const REFUSED: &[&str] = &[
     "GRANT",
     "LIST",
     "LOAD",
-    "MERGE",
     "MSCK",
     "PREPARE",
     "REFRESH",
@@ -44,11 +42,10 @@ const REFUSED: &[&str] = &[
     "SHOW",
     "START",
     "UNCACHE",
-    "UPDATE",
 ];
 const ACCEPTED: &[&str] = &[
-    "ALTER", "CALL", "CREATE", "DESCRIBE", "DROP", "EXPLAIN", "INSERT", "RESET", "SELECT", "SET", "SHOW", "TRUNCATE",
-    "USE", "VALUES", "WITH",
+    "ALTER", "CALL", "CREATE", "DELETE", "DESCRIBE", "DROP", "EXPLAIN", "INSERT", "MERGE", "RESET", "SELECT", "SET",
+    "SHOW", "TRUNCATE", "UPDATE", "USE", "VALUES", "WITH",
 ];
 
 pub(super) fn parse(lexed: Lexed) -> Result<Parsed> {
@@ -83,6 +80,7 @@ fn statement(parser: &mut Parser) -> Result<Statement> {
         K::SELECT | K::VALUES => Ok(Statement::Query(parser.parse_query()?)),
         K::WITH => with(parser),
         K::INSERT => insert(parser),
+        K::UPDATE | K::DELETE | K::MERGE => Ok(Statement::Change(Box::new(super::change::parse(parser)?))),
         K::EXPLAIN => explain(parser),
         K::TRUNCATE => {
             parser.advance_token();
@@ -138,18 +136,19 @@ fn refusal(parser: &Parser) -> Error {
     Error::unsupported(words.join(" "))
 }
 
-/// `WITH` starts a query or an INSERT.
+/// `WITH` starts a query or a write.
 fn with(parser: &mut Parser) -> Result<Statement> {
     let with_token = parser.next_token().into();
     let recursive = parser.parse_keyword(K::RECURSIVE);
     let with = ast::With { with_token, recursive, cte_tables: parser.parse_comma_separated(Parser::parse_cte)? };
     let mut statement = statement_after_with(parser)?;
-    let query = match &mut statement {
-        Statement::Insert(insert) => &mut insert.query,
-        Statement::Query(query) => query,
-        _ => return Err(Error::invalid("Syntax error: WITH must be followed by a query or an INSERT")),
+    let own = match &mut statement {
+        Statement::Insert(insert) => &mut insert.query.with,
+        Statement::Query(query) => &mut query.with,
+        Statement::Change(change) => &mut change.with,
+        _ => return Err(Error::invalid("Syntax error: WITH must be followed by a query or a write")),
     };
-    match &mut query.with {
+    match own {
         Some(inner) => drop(inner.cte_tables.splice(0..0, with.cte_tables)),
         none => *none = Some(with),
     }
@@ -158,7 +157,7 @@ fn with(parser: &mut Parser) -> Result<Statement> {
 
 fn statement_after_with(parser: &mut Parser) -> Result<Statement> {
     if parser.peek_keyword(K::WITH) || parser.peek_keyword(K::EXPLAIN) {
-        return Ok(parser.expected_ref("a query or an INSERT", parser.peek_token_ref())?);
+        return Ok(parser.expected_ref("a query or a write", parser.peek_token_ref())?);
     }
     statement(parser)
 }
@@ -235,7 +234,7 @@ fn call(parser: &mut Parser) -> Result<Statement> {
 }
 
 /// A name of one or more parts.
-fn name(parser: &mut Parser) -> Result<Vec<String>> {
+pub(super) fn name(parser: &mut Parser) -> Result<Vec<String>> {
     let mut parts = vec![parser.parse_identifier()?.value];
     while parser.consume_token(&Token::Period) {
         parts.push(parser.parse_identifier()?.value);

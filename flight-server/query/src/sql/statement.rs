@@ -1,5 +1,6 @@
 //! What a statement says, before any name is looked up.
 
+use super::change::Change;
 use super::ddl::{CreateTable, Ddl, PartitionSpec};
 use super::{Location, ast};
 
@@ -27,6 +28,7 @@ pub(crate) enum Statement {
         query: Box<ast::Query>,
     },
     Insert(Box<Insert>),
+    Change(Box<Change>),
     CreateAs {
         create: Box<CreateTable>,
         query: Box<ast::Query>,

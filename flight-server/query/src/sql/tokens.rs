@@ -87,7 +87,9 @@ pub(super) fn settle_double_quotes(tokens: &mut [TokenWithSpan], backslash_escap
     if !tokens.iter().any(|token| matches!(token.token, Token::DoubleQuotedString(_))) {
         return Ok(());
     }
-    let query_start = tokens.iter().position(|token| matches!(keyword(&token.token), K::SELECT | K::VALUES));
+    let query_start = tokens
+        .iter()
+        .position(|token| matches!(keyword(&token.token), K::SELECT | K::VALUES | K::UPDATE | K::DELETE | K::MERGE));
     let query_start = query_start.unwrap_or(tokens.len());
     let mut callers = Vec::new();
     let names = (0..tokens.len()).any(|index| {
@@ -133,7 +135,9 @@ fn must_be_name(tokens: &[TokenWithSpan], index: usize, caller: Option<K>, befor
                 keyword(at(tokens, index, -2)) != K::DISTINCT
                     && !matches!(caller, Some(K::EXTRACT | K::TRIM | K::SUBSTRING | K::SUBSTR | K::OVERLAY))
             }
-            K::AS | K::JOIN | K::INTO | K::TABLE | K::OVERWRITE | K::WITH | K::USE => true,
+            K::UPDATE | K::USING | K::SET | K::AS | K::JOIN | K::INTO | K::TABLE | K::OVERWRITE | K::WITH | K::USE => {
+                true
+            }
             K::DATABASE | K::SCHEMA | K::CATALOG | K::EXISTS | K::COLUMN | K::TO | K::DESCRIBE | K::DESC => true,
             K::IN | K::PARTITIONS | K::TBLPROPERTIES | K::EXTENDED => before_query,
             K::NoKeyword => !before_query && !is_word(before, "timestamp_ltz"),

@@ -69,11 +69,9 @@ impl Binder<'_> {
                         let name = call.func.name().to_owned();
                         Ok(replaced(column(calls.entry(node).or_insert_with(|| self.unique_name(&name)))))
                     }
-                    Expr::Column(Column { name, relation, .. }) => {
-                        let name = name
-                            .rsplit_once('#')
-                            .filter(|_| relation.is_none())
-                            .map_or(name.as_str(), |(name, _)| name);
+                    Expr::Column(ungrouped) => {
+                        let found = self.scope()?.columns.iter().find(|column| column.column == *ungrouped);
+                        let name = found.map_or(&ungrouped.name, |column| &column.name);
                         Err(Error::invalid(format!(
                             "Column `{name}` must be in GROUP BY or inside an aggregate function"
                         ))

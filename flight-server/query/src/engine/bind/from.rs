@@ -15,7 +15,7 @@ use super::padding::padded;
 use super::scope::find_column;
 use super::{Attribute, Binder, Parameters, Relation, Scope, excerpt, extend, refuse};
 use crate::engine::functions;
-use crate::engine::source::{INCREMENTAL_QUERY, plain_arguments};
+use crate::engine::source::{plain_arguments, reads_table};
 use crate::sql::{ast, name_parts};
 use crate::{Error, Result};
 
@@ -75,7 +75,7 @@ impl Binder<'_> {
         Ok(left)
     }
 
-    fn join(
+    pub(super) fn join(
         &mut self,
         left: Relation,
         right: Relation,
@@ -133,7 +133,7 @@ impl Binder<'_> {
         Ok(Relation { plan: extend(plan.build()?, computed)?, columns: merged })
     }
 
-    fn factor(&mut self, factor: &ast::TableFactor) -> Result<Relation> {
+    pub(super) fn factor(&mut self, factor: &ast::TableFactor) -> Result<Relation> {
         self.count_relation()?;
         match factor {
             ast::TableFactor::Table { name, alias, args, with_hints, sample, with_ordinality, version, .. } => {
@@ -167,7 +167,7 @@ impl Binder<'_> {
         let last = parts.last().map_or("", String::as_str);
         let local = match arguments {
             Some(arguments) if same_name(last, "range") => Some(self.range(&plain_arguments(arguments)?)?),
-            Some(_) if !same_name(last, INCREMENTAL_QUERY) => {
+            Some(_) if !reads_table(last) => {
                 return Err(Error::unsupported(format!("The table function {name}")));
             }
             None if parts.len() == 1 => self.cte(last)?,

@@ -5,6 +5,7 @@
 
 mod aggregate;
 mod call;
+mod change;
 mod coerce;
 mod expression;
 mod from;
@@ -25,6 +26,7 @@ use std::sync::Arc;
 
 use arrow::array::{ArrayRef, RecordBatch};
 use arrow::datatypes::{DataType, Field, Schema, SchemaRef};
+pub(crate) use change::{BoundChange, Target};
 use datafusion::common::tree_node::{TreeNode, TreeNodeRecursion};
 use datafusion::common::{Column, ScalarValue};
 use datafusion::logical_expr::{Expr, LogicalPlan, Projection};
@@ -155,8 +157,8 @@ impl<'a> Binder<'a> {
 
     /// A second use of `value`.
     pub fn copy(&mut self, value: &Typed) -> Result<Typed> {
-        value.expr.apply(|_| {
-            self.copied_nodes += 1;
+        value.expr.apply(|node| {
+            self.copied_nodes += 1 + node.as_literal().map_or(0, |literal| literal.size() / 1024);
             Ok(TreeNodeRecursion::Continue)
         })?;
         if self.copied_nodes > MAX_COPIED_NODES {

@@ -83,7 +83,7 @@ impl Binder<'_> {
         self.finish(plan, items, matches!(select.distinct, Some(ast::Distinct::Distinct)), sorts)
     }
 
-    fn filter(&mut self, input: LogicalPlan, condition: Expr) -> Result<LogicalPlan> {
+    pub(super) fn filter(&mut self, input: LogicalPlan, condition: Expr) -> Result<LogicalPlan> {
         Ok(LogicalPlan::Filter(Filter::try_new(self.with_exact_in(condition, true)?, Arc::new(input))?))
     }
 

@@ -43,6 +43,19 @@ pub(super) const FUNCTIONS: &[Function] = &[
         let arguments = [b.cast(array, &types::list(common.clone()))?, b.cast(value, &common)?];
         Ok(kernel("array_contains", arguments, DataType::Boolean, |a| collection::contains(&a[0], &a[1])))
     }),
+    Function(&["sort_array"], 1..=2, |_, mut a| {
+        let ascending = match a.get(1).map(Typed::as_literal) {
+            None => true,
+            Some(Some(datafusion::common::ScalarValue::Boolean(Some(ascending)))) => *ascending,
+            Some(_) => return Err(Error::invalid("The second argument must be TRUE or FALSE")),
+        };
+        let array = a.swap_remove(0);
+        if !matches!(array.data_type, DataType::List(_)) || !types::orderable(&array.data_type) {
+            return Err(expected("an array of values that have an order", &array));
+        }
+        let data_type = array.data_type.clone();
+        Ok(kernel(format!("sort_array_{ascending}"), [array], data_type, move |a| collection::sort(&a[0], ascending)))
+    }),
     Function(&["map_keys"], 1..=1, |_, a| map_side(one(a)?, 0)),
     Function(&["map_values"], 1..=1, |_, a| map_side(one(a)?, 1)),
 ];

@@ -34,6 +34,11 @@ pub(super) const FUNCTIONS: &[Function] = &[
     Function(&["sin"], 1..=1, |b, a| real(b, "sin", a, |x| Some(x.sin()))),
     Function(&["cos"], 1..=1, |b, a| real(b, "cos", a, |x| Some(x.cos()))),
     Function(&["tan"], 1..=1, |b, a| real(b, "tan", a, |x| Some(x.tan()))),
+    Function(&["asin"], 1..=1, |b, a| real(b, "asin", a, |x| Some(x.asin()))),
+    Function(&["acos"], 1..=1, |b, a| real(b, "acos", a, |x| Some(x.acos()))),
+    Function(&["atan"], 1..=1, |b, a| real(b, "atan", a, |x| Some(x.atan()))),
+    Function(&["degrees"], 1..=1, |b, a| real(b, "degrees", a, |x| Some(x.to_degrees()))),
+    Function(&["radians"], 1..=1, |b, a| real(b, "radians", a, |x| Some(x.to_radians()))),
     Function(&["pow", "power"], 2..=2, |b, a| {
         Ok(kernel("pow", b.implicit_all(a, &[DataType::Float64, DataType::Float64])?, DataType::Float64, |a| {
             let (base, exponent) = (a[0].as_primitive::<Float64Type>(), a[1].as_primitive::<Float64Type>());

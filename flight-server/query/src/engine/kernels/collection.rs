@@ -116,6 +116,21 @@ pub(crate) fn contains(arrays: &ArrayRef, values: &ArrayRef) -> Result<ArrayRef>
     Ok(Arc::new(answers.collect::<BooleanArray>()))
 }
 
+/// NULL is the lowest element.
+pub(crate) fn sort(arrays: &ArrayRef, ascending: bool) -> Result<ArrayRef> {
+    let arrays = arrays.as_list::<i32>();
+    let compare = make_comparator(arrays.values(), arrays.values(), SortOptions::default())?;
+    let mut order: Vec<u32> = (0..arrays.values().len() as u32).collect();
+    for range in arrays.value_offsets().windows(2) {
+        let elements = &mut order[range[0] as usize..range[1] as usize];
+        elements.sort_by(|&a, &b| compare(a as usize, b as usize));
+        if !ascending {
+            elements.reverse();
+        }
+    }
+    lists(arrays.offsets().clone(), take(arrays.values(), &UInt32Array::from(order), None)?, arrays.nulls().cloned())
+}
+
 pub(crate) fn size(array: &ArrayRef) -> ArrayRef {
     let offsets = array.as_map_opt().map_or_else(|| array.as_list::<i32>().offsets(), MapArray::offsets);
     Arc::new(Int32Array::new(offsets.lengths().map(|length| length as i32).collect(), array.nulls().cloned()))

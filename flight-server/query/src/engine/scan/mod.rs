@@ -4,7 +4,7 @@ mod exec;
 mod filter;
 mod predicate;
 
-use std::sync::Arc;
+use std::sync::{Arc, OnceLock};
 
 use arrow::datatypes::SchemaRef;
 use async_trait::async_trait;
@@ -17,18 +17,30 @@ use datafusion::physical_plan::ExecutionPlan;
 pub use exec::PaimonScanExec;
 use filter::ExprFilter;
 use paimon_storage::TableView;
-use paimon_storage::read::{RowFilter, ScanRequest};
+use paimon_storage::read::{RowFilter, RowId, Scan, ScanRequest};
 use paimon_storage::spec::arrow_schema;
 
 #[derive(Debug)]
 pub struct PaimonTable {
     view: TableView,
     schema: SchemaRef,
+    /// Present if rows come with their ids, which count the splits of this scan.
+    planned: Option<OnceLock<Scan>>,
 }
 
 impl PaimonTable {
     pub fn new(view: TableView) -> Self {
-        Self { schema: arrow_schema(&view.fields()), view }
+        Self { schema: arrow_schema(&view.fields()), view, planned: None }
+    }
+
+    /// The target of a change. It has a last column of row ids, and can be scanned once.
+    pub fn with_row_ids(view: TableView) -> Self {
+        let schema = arrow_schema(view.fields().iter().chain([&RowId::field()]));
+        Self { schema, view, planned: Some(OnceLock::new()) }
+    }
+
+    pub fn planned_scan(&self) -> Option<&Scan> {
+        self.planned.as_ref()?.get()
     }
 }
 
@@ -50,7 +62,9 @@ impl TableProvider for PaimonTable {
                     Expr::ScalarSubquery(_) | Expr::InSubquery(_) | Expr::Exists(_) | Expr::OuterReferenceColumn(..)
                 ))
             })?;
-            Ok(match has_subquery || filter.is_volatile() {
+            let reads_row_id =
+                self.planned.is_some() && filter.column_refs().iter().any(|column| column.name == RowId::field().name);
+            Ok(match has_subquery || reads_row_id || filter.is_volatile() {
                 true => TableProviderFilterPushDown::Unsupported,
                 false => TableProviderFilterPushDown::Exact,
             })
@@ -78,8 +92,12 @@ impl TableProvider for PaimonTable {
             projection: projection.cloned().unwrap_or(all_columns),
             filters: filters.iter().map(|filter| filter.clone() as Arc<dyn RowFilter>).collect(),
             limit,
+            row_ids: self.planned.is_some(),
         };
         let scan = self.view.scan(request).await.map_err(crate::Error::from)?;
+        if self.planned.as_ref().is_some_and(|planned| planned.set(scan.clone()).is_err()) {
+            return Err(crate::Error::internal("The target of a change was planned twice").into());
+        }
         Ok(Arc::new(PaimonScanExec::new(scan, filters, state.config().target_partitions())))
     }
 }

@@ -26,7 +26,13 @@ use crate::command::ddl::information_schema;
 use crate::sql::{Hint, Location, ast, name_parts, parse_name};
 use crate::{Error, ErrorKind, Result, Session};
 
-pub(crate) const INCREMENTAL_QUERY: &str = "paimon_incremental_query";
+const INCREMENTAL_QUERY: &str = "paimon_incremental_query";
+const INCREMENTAL_BY_TIME: &str = "paimon_incremental_between_timestamp";
+
+/// Whether the table function of this name reads a Paimon table.
+pub(crate) fn reads_table(function: &str) -> bool {
+    same_name(function, INCREMENTAL_QUERY) || same_name(function, INCREMENTAL_BY_TIME)
+}
 
 pub(crate) struct Source {
     /// The catalog, database and table.
@@ -51,7 +57,7 @@ impl Sources {
     pub async fn load(
         session: &Session,
         context: &Context,
-        query: &ast::Query,
+        query: &(impl ast::Visit + Sync),
         hints: &[Hint],
         parameters: Parameters<'_>,
     ) -> Result<Self> {
@@ -60,7 +66,7 @@ impl Sources {
             if !reference.options.is_empty() {
                 loader.sources.hinted.push(location(&reference.name));
             }
-            if reference.arguments.is_none() || same_name(&reference.name.to_string(), INCREMENTAL_QUERY) {
+            if reference.arguments.is_none() || reads_table(&reference.name.to_string()) {
                 let source = loader.source(&reference).await;
                 loader.sources.found.insert(location(&reference.name), source);
             }
@@ -173,11 +179,18 @@ impl Loader<'_> {
     fn name_and_version(&mut self, reference: &Reference) -> Result<(Vec<String>, Option<Version>)> {
         if let Some(arguments) = &reference.arguments {
             let (&[table, start, end], None) = (&plain_arguments(arguments)?[..], &reference.version) else {
-                return Err(Error::invalid(format!("Expected {INCREMENTAL_QUERY}('table', start, end)")));
+                return Err(Error::invalid(format!("Expected {}('table', start, end)", reference.name)));
             };
             let table = self.text(table)?.ok_or_else(|| Error::invalid("The table's name cannot be a parameter"))?;
             let bounds = self.text(start)?.zip(self.text(end)?);
-            return Ok((parse_name(&table)?, bounds.map(|(start, end)| Version::Between(start, end))));
+            let version =
+                bounds.map(|(start, end)| match same_name(&reference.name.to_string(), INCREMENTAL_BY_TIME) {
+                    true => {
+                        Version::parse("incremental-between-timestamp", &format!("{start},{end}"), &self.context.zone)
+                    }
+                    false => Ok(Version::Between(start, end)),
+                });
+            return Ok((parse_name(&table)?, version.transpose()?));
         }
         let version = match &reference.version {
             None => None,

@@ -98,7 +98,7 @@ impl ReadOptions {
 }
 
 impl Version {
-    fn parse(key: &str, value: &str, zone: &Zone) -> Result<Self> {
+    pub(super) fn parse(key: &str, value: &str, zone: &Zone) -> Result<Self> {
         let invalid =
             |expected: &str| Error::invalid(format!("The option '{key}' cannot be '{value}': expected {expected}"));
         let number = |text: &str| text.parse::<i64>().map_err(|_| invalid("a whole number"));

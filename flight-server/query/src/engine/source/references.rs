@@ -20,7 +20,7 @@ pub(super) fn location(name: &ast::ObjectName) -> Location {
 }
 
 /// A hint after a table's name or alias is that table's. One after SELECT is for each table of that FROM clause.
-pub(super) fn find(query: &ast::Query, hints: &[Hint]) -> Result<Vec<Reference>> {
+pub(super) fn find(query: &impl Visit, hints: &[Hint]) -> Result<Vec<Reference>> {
     let mut finder = Finder { hints, used: vec![false; hints.len()], selects: Vec::new(), references: Vec::new() };
     if query.visit(&mut finder).is_break() {
         return Err(Error::invalid(format!("The statement names more than {MAX_REFERENCES} tables")));

@@ -66,6 +66,11 @@ impl Caster {
         Ok(converted)
     }
 
+    /// An array of the one value that `text` spells.
+    pub fn parse(&self, text: &str, to: &DataType) -> Result<ArrayRef> {
+        self.cast(&(Arc::new(StringArray::from(vec![text])) as ArrayRef), to)
+    }
+
     /// Casts to a type that is not nested. A value that does not fit becomes NULL.
     fn convert(&self, array: &ArrayRef, to: &DataType) -> Result<ArrayRef> {
         use DataType::*;
