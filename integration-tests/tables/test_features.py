@@ -32,10 +32,7 @@ def test_neither_read_nor_written_nor_created(db, java_release, key, value):
 
 @pytest.mark.parametrize(
     ("options", "name"),
-    [
-        ({"ignore-delete": "true"}, "ignore-delete"),
-        ({"changelog-producer": "input"}, "changelog-producer"),
-    ],
+    [({"write.sequence-number-init-mode": "snapshot"}, "write.sequence-number-init-mode")],
 )
 def test_read_but_not_written(db, java_release, options, name):
     java = java_release("1.2.0")
@@ -45,9 +42,3 @@ def test_read_but_not_written(db, java_release, options, name):
     with refused(name, code="NOT_IMPLEMENTED"):
         db.run("INSERT INTO t VALUES (1, 'c', 3)")
     assert db.rows("SELECT * FROM t") == java.read("t")
-
-
-def test_a_key_that_can_change_partition_is_not_written(db):
-    db.run(f"CREATE TABLE t ({COLUMNS}) PARTITIONED BY (p) TBLPROPERTIES ('primary-key' = 'id')")
-    with refused("cross-partition", code="NOT_IMPLEMENTED"):
-        db.run("INSERT INTO t VALUES (1, 'a', 1)")

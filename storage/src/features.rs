@@ -4,7 +4,7 @@
 //! file formats and manifest versions are refused where they are decoded.
 
 use crate::merge::MergeRules;
-use crate::spec::{BucketMode, Options, TableSchema};
+use crate::spec::{Options, TableSchema};
 use crate::{Error, Result};
 
 /// When an option turns its feature on.
@@ -56,7 +56,6 @@ const UNREADABLE: Rules = &[
 
 const UNWRITABLE: Rules = &[
     ("bucket-function.type", When::Not(&["default"])),
-    ("rowkind.field", When::Set),
     ("upsert-key", When::Set),
     ("row-tracking.enabled", When::True),
     ("pk-*.index.columns", When::Set),
@@ -67,31 +66,15 @@ const UNWRITABLE: Rules = &[
     ("metastore.tag-to-partition", When::Set),
 ];
 
-const UNWRITABLE_WITH_PRIMARY_KEY: Rules = &[
-    ("merge-engine", When::Not(&["deduplicate"])),
-    ("changelog-producer", When::Not(&["none", "lookup", "full-compaction"])),
-    ("ignore-delete", When::True),
-    ("deduplicate.ignore-delete", When::True),
-    ("first-row.ignore-delete", When::True),
-    ("partial-update.ignore-delete", When::True),
-    ("ignore-update-before", When::True),
-];
-
 /// `schema` is the table's own, without the options of a statement.
 pub fn check_read(schema: &TableSchema) -> Result<()> {
-    refuse(first_used(schema, UNREADABLE, &[]), "a table with")?;
+    refuse(first_used(schema, UNREADABLE), "a table with")?;
     MergeRules::new(schema).map(drop)
 }
 
 pub fn check_write(schema: &TableSchema) -> Result<()> {
     check_read(schema)?;
-    let buckets = match schema.bucket_mode()? {
-        BucketMode::CrossPartition => Some("cross-partition upserts (a primary key that lacks a partition column)"),
-        BucketMode::Postponed => Some("postponed buckets ('bucket' = '-2')"),
-        BucketMode::Fixed(_) | BucketMode::Unaware | BucketMode::Dynamic => None,
-    };
-    let feature = buckets.map(str::to_owned).or_else(|| first_used(schema, UNWRITABLE, UNWRITABLE_WITH_PRIMARY_KEY));
-    refuse(feature, "writing to a table with")
+    refuse(first_used(schema, UNWRITABLE), "writing to a table with")
 }
 
 /// The options of a table that we cannot read may always change, so that it can be made readable.
@@ -110,9 +93,8 @@ fn refuse(feature: Option<String>, action: &str) -> Result<()> {
     feature.map_or(Ok(()), |feature| Err(Error::unsupported(format!("{action} {feature} is not supported"))))
 }
 
-fn first_used(schema: &TableSchema, rules: Rules, with_primary_key: Rules) -> Option<String> {
-    let mut rules = rules.iter().chain(if schema.has_primary_key() { with_primary_key } else { &[] });
-    rules.find_map(|&(pattern, when)| used(&schema.options, pattern, when))
+fn first_used(schema: &TableSchema, rules: Rules) -> Option<String> {
+    rules.iter().find_map(|&(pattern, when)| used(&schema.options, pattern, when))
 }
 
 fn used(options: &Options, pattern: &str, when: When) -> Option<String> {

@@ -53,6 +53,9 @@ pub(super) async fn plan(change: &Change, latest: Option<&Snapshot>) -> Result<V
     if let Some(read) = &change.read {
         check_unchanged(table, read.as_deref(), latest, &change.read_rows).await?;
     }
+    if let Some(lookups) = &staged.lookups {
+        check_unchanged(table, lookups.snapshot.as_deref(), latest).await?;
+    }
     let mut plan = Plan {
         kind: CommitKind::Append,
         schema_id,
@@ -66,6 +69,15 @@ pub(super) async fn plan(change: &Change, latest: Option<&Snapshot>) -> Result<V
     let replaced = change.replaced.test(table.schema(), &staged.entries)?;
     if let Some(replaced) = &replaced {
         plan.kind = CommitKind::Overwrite;
+        for partition in staged.lookups.iter().flat_map(|lookups| &lookups.displaced) {
+            if !replaced(partition)? {
+                let partition = crate::spec::partition_path(table.schema(), partition)?;
+                let partition = partition.trim_end_matches('/');
+                return Err(Error::unsupported(format!(
+                    "an overwrite cannot move a key out of partition {partition}, which it does not replace"
+                )));
+            }
+        }
         if let Some(latest) = latest {
             let removed = table.live_files(&table.data_manifests(latest).await?, replaced).await?;
             let removed = removed.iter().map(|entry| ManifestEntry { kind: FileKind::Delete, ..(**entry).clone() });
@@ -86,6 +98,8 @@ pub(super) async fn plan(change: &Change, latest: Option<&Snapshot>) -> Result<V
             check_levels(table, seen, &live)?;
         } else if !staged.layout().is_keyed() {
             continue_numbering(&mut plan.entries, &live);
+        } else if staged.layout().buckets == BucketMode::Postponed {
+            continue_creation_times(&mut plan.entries, &live);
         } else if is_overtaken(staged, &live)?
             || indexes.iter().any(|(row, index)| staged.assigners.get(row).is_some_and(|ours| !ours.agrees_with(index)))
         {
@@ -234,6 +248,18 @@ fn continue_numbering(entries: &mut [ManifestEntry], live: &LiveBuckets) {
             let shift = highest.get(&entry.bucket).map_or(0, |highest| highest + 1);
             entry.file.min_sequence_number += shift;
             entry.file.max_sequence_number += shift;
+        }
+    }
+}
+
+/// Postponed files are replayed in order of their creation times, which must therefore be the order of commits.
+fn continue_creation_times(entries: &mut [ManifestEntry], live: &LiveBuckets) {
+    for entries in entries.chunk_by_mut(|a, b| a.partition == b.partition) {
+        let waiting = live.files(&entries[0].partition, entries[0].bucket);
+        let mut latest = waiting.iter().filter_map(|entry| entry.file.creation_time_millis).max();
+        for entry in entries {
+            latest = entry.file.creation_time_millis.max(latest.map(|time| time + 1));
+            entry.file.creation_time_millis = latest;
         }
     }
 }

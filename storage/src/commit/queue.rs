@@ -12,11 +12,13 @@ use tokio_util::sync::CancellationToken;
 
 use super::{Change, Failure, commit};
 use crate::compact::Written;
-use crate::write::{Base, Buffer, Layout, Stager};
-use crate::{Error, Result, Storage, Table};
+use crate::spec::BucketMode;
+use crate::write::{Base, Buffer, Layout, Staged, Stager};
+use crate::{Error, ErrorKind, Result, Storage, Table};
 
 /// The most rows, in bytes, that share a commit.
 const GROUP_BYTES: usize = 64 << 20;
+const LOOKUP_ATTEMPTS: usize = 200;
 
 #[derive(Debug)]
 pub(crate) enum Work {
@@ -144,10 +146,31 @@ fn acknowledge(outcome: Result<Written, Failure>, replies: Vec<Reply>) {
 }
 
 async fn commit_rows(layout: &Arc<Layout>, members: &[(Buffer, Reply)]) -> Result<Written, Failure> {
-    let mut rows = Buffer::new(layout.table.storage().write_budget.reservation());
-    members.iter().flat_map(|(buffer, _)| buffer.batches()).for_each(|batch| rows.push(batch.clone()));
-    let staged =
-        Stager::new(layout.clone(), Base::Latest { headroom: 0 }, CancellationToken::new()).finish(rows).await?;
     let wanted = || members.iter().all(|(_, reply)| !reply.is_closed());
-    commit(Change::new(staged), &wanted).await
+    let mut attempt = 0;
+    loop {
+        attempt += 1;
+        match commit(Change::new(stage_rows(layout, members).await?), &wanted).await {
+            // Another process may have moved the keys, so they are looked up again.
+            Err(Failure::Clean(error))
+                if error.kind() == ErrorKind::Conflict
+                    && layout.buckets == BucketMode::CrossPartition
+                    && attempt < LOOKUP_ATTEMPTS => {}
+            outcome => return outcome,
+        }
+    }
+}
+
+async fn stage_rows(layout: &Arc<Layout>, members: &[(Buffer, Reply)]) -> Result<Staged> {
+    let empty = || Buffer::new(layout.table.storage().write_budget.reservation());
+    let (mut stager, mut rows) =
+        (Stager::new(layout.clone(), Base::Latest { headroom: 0 }, CancellationToken::new()), empty());
+    for (buffer, _) in members {
+        // Folding two statements together can differ from applying them in turn, once rows retract.
+        if layout.rules.folds() && rows.rows() > 0 {
+            stager = stager.flush(std::mem::replace(&mut rows, empty())).await?;
+        }
+        buffer.batches().iter().for_each(|batch| rows.push(batch.clone()));
+    }
+    stager.finish(rows).await
 }

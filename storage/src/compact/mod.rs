@@ -56,7 +56,7 @@ impl Table {
         features::check_write(table.schema())?;
         settings::Settings::new(table.schema())?;
         let mut buckets = table.chosen_buckets(&compaction).await?;
-        let waiting: Vec<_> = buckets.extract_if(|&(_, bucket)| bucket == postponed::BUCKET).collect();
+        let waiting: Vec<_> = buckets.extract_if(|&(_, bucket)| bucket == crate::spec::POSTPONED_BUCKET).collect();
         for (partition, _) in &waiting {
             match postponed::settle(&table, partition).await {
                 // Another compaction took the same files, and may have left later ones.
@@ -67,7 +67,7 @@ impl Table {
         if !waiting.is_empty() {
             let partitions = Some(waiting.into_iter().map(|(partition, _)| partition).collect());
             let placed = table.chosen_buckets(&Compaction { partitions, ..Compaction::default() }).await?;
-            buckets.extend(placed.into_iter().filter(|&(_, bucket)| bucket != postponed::BUCKET));
+            buckets.extend(placed.into_iter().filter(|&(_, bucket)| bucket != crate::spec::POSTPONED_BUCKET));
         }
         let request = Request { options: compaction.options, ..Request::new(table, buckets, compaction.strategy) };
         self.storage().compactors.run_now(request).await

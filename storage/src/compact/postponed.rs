@@ -6,11 +6,10 @@ use tokio::task::spawn_blocking;
 use super::Strategy;
 use super::round::Request;
 use crate::commit::{self, Change, FileEdits, Work};
-use crate::spec::{BinaryRow, BucketMode, DataField, Options};
+use crate::spec::{BinaryRow, BucketMode, DataField, Options, POSTPONED_BUCKET};
 use crate::write::{Base, Layout, Sink};
 use crate::{Result, Table};
 
-pub(super) const BUCKET: i32 = -2;
 const DEFAULT_BUCKETS: i32 = 4;
 
 fn with_buckets(table: &Table, buckets: i32) -> Table {
@@ -27,13 +26,13 @@ pub(super) fn with_real_buckets(table: &Table) -> Result<Table> {
 
 /// Replays a partition's postponed rows, in the order in which they were written, and commits them at level 0.
 pub(super) async fn settle(table: &Table, partition: &BinaryRow) -> Result<()> {
-    let mut request = Request::new(table.clone(), [(partition.clone(), BUCKET)].into(), Strategy::Minor);
+    let mut request = Request::new(table.clone(), [(partition.clone(), POSTPONED_BUCKET)].into(), Strategy::Minor);
     let Some(mut files) = request.load().await?.pop().map(|bucket| bucket.files) else { return Ok(()) };
     files.sort_by_key(|file| file.entry.file.creation_time_millis);
     let table = &request.table;
     let live =
         commit::LiveBuckets::load(table, table.latest_snapshot().await?.as_deref(), |row| row == partition).await?;
-    let table = match live.all().find(|entry| entry.bucket != BUCKET) {
+    let table = match live.all().find(|entry| entry.bucket != POSTPONED_BUCKET) {
         Some(placed) => with_buckets(table, placed.total_buckets),
         None => with_real_buckets(table)?,
     };

@@ -24,6 +24,8 @@ pub struct MergeRules {
     pub lookup: bool,
     /// A key with one version is folded too, as when a lookup takes it out of level 0.
     pub folds_lone_versions: bool,
+    /// Level 0 is merged in by readers even so.
+    merge_on_read: bool,
     /// A delete empties the row, instead of retracting from its columns.
     pub remove_on_delete: bool,
     /// One for each column of the table, if the engine folds.
@@ -74,6 +76,7 @@ impl MergeRules {
                     || options.is("changelog-producer", "lookup")
                     || options.is("force-lookup", "true")),
             folds_lone_versions: false,
+            merge_on_read: options.is("deletion-vectors.merge-on-read", "true"),
             remove_on_delete: match engine {
                 MergeEngine::PartialUpdate => options.is("partial-update.remove-record-on-delete", "true"),
                 MergeEngine::Aggregation => options.is("aggregation.remove-record-on-delete", "true"),
@@ -97,7 +100,7 @@ impl MergeRules {
 
     /// Whether queries leave level 0 out until a compaction has looked its keys up.
     pub fn hides_level_zero(&self) -> bool {
-        self.lookup && (self.deletion_vectors || self.engine == MergeEngine::FirstRow)
+        self.lookup && !self.merge_on_read && (self.deletion_vectors || self.engine == MergeEngine::FirstRow)
     }
 
     pub fn has_sequence_groups(&self) -> bool {

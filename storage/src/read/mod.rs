@@ -152,11 +152,29 @@ impl TableView {
         projection: Vec<usize>,
         predicate: Predicate,
     ) -> Result<BoxStream<'static, Result<RecordBatch>>> {
+        Ok(ScanRun::new(Arc::new(self.scan_matching(projection, predicate).await?)).stream())
+    }
+
+    /// Like [`Self::read`], with a stream for each split, beside its partition and bucket.
+    pub(crate) async fn read_by_split(
+        &self,
+        projection: Vec<usize>,
+        predicate: Predicate,
+    ) -> Result<impl Iterator<Item = (BinaryRow, i32, BoxStream<'static, Result<RecordBatch>>)> + use<>> {
+        let scan = self.scan_matching(projection, predicate).await?;
+        Ok((0..scan.plan.splits.len()).map(move |index| {
+            let split = &scan.plan.splits[index];
+            let plan = Arc::new(Plan { splits: vec![split.clone()], ..Plan::default() });
+            (split.partition.clone(), split.bucket, ScanRun::new(Arc::new(Scan { plan, ..scan.clone() })).stream())
+        }))
+    }
+
+    async fn scan_matching(&self, projection: Vec<usize>, predicate: Predicate) -> Result<Scan> {
         let mut request = ScanRequest { projection, ..ScanRequest::default() };
         if predicate != Predicate::True {
             request.filters.push(Arc::new(filter::PredicateFilter::new(predicate)));
         }
-        Ok(ScanRun::new(Arc::new(self.scan(request).await?)).stream())
+        self.scan(request).await
     }
 }
 

@@ -24,7 +24,7 @@ pub use manifest::{
 };
 pub use options::{Options, check_option, known_options, parse_duration, parse_size};
 pub use partition_path::{escape_partition_name, partition_path};
-pub use schema::{BucketMode, RowKind, TableSchema};
+pub use schema::{BucketMode, POSTPONED_BUCKET, RowKind, TableSchema};
 pub use schema_change::{ColumnChange, Position, SchemaChange};
 pub use snapshot::{CommitKind, Snapshot};
 pub use types::{DataField, DataType, TypeKind, arrow_schema};

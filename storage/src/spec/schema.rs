@@ -6,6 +6,8 @@ use serde::{Deserialize, Serialize};
 use super::{DataField, DataType, Options, TypeKind, arrow_schema};
 use crate::{Error, Result};
 
+/// Where rows wait, unsorted and unseen, until a compaction gives them a real bucket.
+pub const POSTPONED_BUCKET: i32 = -2;
 const KEY_FIELD_ID_START: i32 = i32::MAX / 2;
 
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]

@@ -100,6 +100,7 @@ impl Table {
     pub fn bucket_dir(&self, partition: &BinaryRow, bucket: i32) -> Result<String> {
         let directory = self.schema.options.get("data-file.path-directory");
         let directory = directory.map(|name| format!("{}/", name.trim_matches('/'))).unwrap_or_default();
+        let bucket = if bucket == crate::spec::POSTPONED_BUCKET { "postpone".to_owned() } else { bucket.to_string() };
         Ok(format!("{}/{directory}{}bucket-{bucket}", self.location, partition_path(&self.schema, partition)?))
     }
 

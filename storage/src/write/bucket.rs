@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use arrow::array::{ArrayRef, AsArray, Int64Array, RecordBatch};
+use arrow::array::{ArrayRef, AsArray, Int8Array, Int64Array, RecordBatch};
 use arrow::datatypes::Int8Type;
 use tokio::runtime::Handle;
 use tokio_util::sync::CancellationToken;
@@ -10,10 +10,12 @@ use tokio_util::sync::CancellationToken;
 use super::layout::{FileRole, Layout};
 use super::new_files::NewFiles;
 use super::rows::{Buffer, RowId, consecutive};
-use super::sort::sort_unique;
+use super::sort::{Sorted, sort};
 use super::stats::FileStats;
+use super::validate::validate_column;
 use crate::format::FileWriter;
-use crate::spec::{BinaryRow, DataFileMeta, Datum, RowKind};
+use crate::merge::{MergeEngine, Merged, Versions};
+use crate::spec::{BinaryRow, BucketMode, DataFileMeta, Datum, RowKind};
 use crate::{Error, Result};
 
 /// Rows are gathered in pieces that stay in the processor's cache until they are encoded.
@@ -36,6 +38,8 @@ pub(super) struct BucketWriter {
     open: Option<OpenFile>,
     /// In order of their sequence numbers.
     pub finished: Vec<DataFileMeta>,
+    /// Gets every row, before any are merged.
+    pub changelog: Option<Box<BucketWriter>>,
 }
 
 struct OpenFile {
@@ -48,7 +52,7 @@ struct OpenFile {
 
 impl BucketWriter {
     pub fn new(layout: Arc<Layout>, dir: String, next_sequence: i64) -> Self {
-        Self { layout, dir, next_sequence, open: None, finished: Vec::new() }
+        Self { layout, dir, next_sequence, open: None, finished: Vec::new(), changelog: None }
     }
 
     pub fn is_open(&self) -> bool {
@@ -59,34 +63,77 @@ impl BucketWriter {
         self.open.as_ref().map_or(0, |file| file.writer.memory_size())
     }
 
-    pub fn write(&mut self, shared: &Shared, buffer: &Buffer, mut rows: Vec<RowId>) -> Result<()> {
+    pub fn write(&mut self, shared: &Shared, buffer: &Buffer, rows: Vec<RowId>) -> Result<()> {
         let layout = &*shared.layout;
-        if layout.is_keyed() {
-            rows = sort_unique(layout, buffer, &rows)?;
-            // A file is one sorted run. It goes on only if the input does.
-            if let (Some(file), Some(first)) = (&self.open, rows.first())
-                && key_of(layout, &buffer.batches()[first.batch as usize], first.row as usize)? <= file.last_key
-            {
-                self.close(shared)?;
-            }
+        if !layout.is_keyed() || layout.buckets == BucketMode::Postponed {
+            return self.copy(shared, buffer, &rows);
         }
-        let columns: Vec<usize> = (0..layout.row_schema.fields().len()).collect();
-        let row_bytes = buffer.bytes() / buffer.rows().max(1) + 1;
-        let piece_rows = (PIECE_BYTES.min(layout.target_file_bytes) as usize / row_bytes).max(1);
-        let mut rest = rows.as_slice();
-        while !rest.is_empty() {
-            if shared.cancelled.is_cancelled() {
-                return Err(Error::internal("the write was abandoned"));
-            }
-            let piece = next_piece(&rest[..rest.len().min(piece_rows)]);
-            rest = &rest[piece.len()..];
-            self.append(
-                shared,
-                &RecordBatch::try_new(layout.row_schema.clone(), buffer.gather(&columns, piece)?)?,
-                None,
-            )?;
+        let sorted = sort(layout, buffer, &rows)?;
+        // A file is one sorted run. It goes on only if the input does.
+        if let (Some(file), Some(first)) = (&self.open, sorted.rows.first())
+            && key_of(layout, &buffer.batches()[first.batch as usize], first.row as usize)? <= file.last_key
+        {
+            self.close(shared)?;
+        }
+        if let Some(changelog) = &mut self.changelog {
+            changelog.next_sequence = self.next_sequence;
+            changelog.copy(shared, buffer, &sorted.rows)?;
+            changelog.close(shared)?;
+        }
+        if sorted.offsets.len() > sorted.rows.len() {
+            self.copy(shared, buffer, &sorted.rows)
+        } else if layout.rules.folds() {
+            self.fold(shared, buffer, &sorted)
+        } else {
+            // Retractions that would not count were dropped or refused on their way in.
+            let first_wins = layout.rules.engine == MergeEngine::FirstRow;
+            let winners = sorted.offsets.windows(2).map(|key| if first_wins { key[0] } else { key[1] - 1 });
+            self.copy(shared, buffer, &winners.map(|row| sorted.rows[row as usize]).collect::<Vec<_>>())
+        }
+    }
+
+    fn copy(&mut self, shared: &Shared, buffer: &Buffer, mut rows: &[RowId]) -> Result<()> {
+        while !rows.is_empty() {
+            let piece = next_piece(&rows[..rows.len().min(self.piece_rows(buffer))]);
+            rows = &rows[piece.len()..];
+            let columns = self.gather(shared, buffer, piece)?;
+            self.append(shared, &RecordBatch::try_new(self.layout.row_schema.clone(), columns)?, None)?;
         }
         Ok(())
+    }
+
+    fn fold(&mut self, shared: &Shared, buffer: &Buffer, sorted: &Sorted) -> Result<()> {
+        let mut rest = sorted.offsets.as_slice();
+        while let [start, ends @ ..] = rest
+            && !ends.is_empty()
+        {
+            let keys = ends.partition_point(|end| (end - start) as usize <= self.piece_rows(buffer)).max(1);
+            let mut columns = self.gather(shared, buffer, &sorted.rows[*start as usize..rest[keys] as usize])?;
+            let kinds =
+                columns.pop().map(|kinds| kinds.as_primitive::<Int8Type>().values().to_vec()).unwrap_or_default();
+            let offsets = rest[..=keys].iter().map(|offset| offset - start).collect();
+            let Merged { mut columns, kinds, .. } = self.layout.rules.merge(&Versions { columns, kinds, offsets })?;
+            // An aggregate can outgrow its column, and a retraction can empty it.
+            for (column, field) in columns.iter_mut().zip(&self.layout.table.schema().fields) {
+                *column = validate_column(column, field)?;
+            }
+            columns.push(Arc::new(Int8Array::from(kinds)));
+            self.append(shared, &RecordBatch::try_new(self.layout.row_schema.clone(), columns)?, None)?;
+            rest = &rest[keys..];
+        }
+        Ok(())
+    }
+
+    fn piece_rows(&self, buffer: &Buffer) -> usize {
+        let row_bytes = buffer.bytes() / buffer.rows().max(1) + 1;
+        (PIECE_BYTES.min(self.layout.target_file_bytes) as usize / row_bytes).max(1)
+    }
+
+    fn gather(&self, shared: &Shared, buffer: &Buffer, rows: &[RowId]) -> Result<Vec<ArrayRef>> {
+        if shared.cancelled.is_cancelled() {
+            return Err(Error::internal("the write was abandoned"));
+        }
+        buffer.gather(&(0..self.layout.row_schema.fields().len()).collect::<Vec<_>>(), rows)
     }
 
     /// Adds rows as they are, under these sequence numbers or else the next ones.
@@ -169,7 +216,9 @@ fn file_name(layout: &Layout) -> Result<String> {
     };
     let with_codec = options.parse("file.suffix.include.compression")? == Some(true);
     let codec = if with_codec { format!(".{}", layout.compression.trim()) } else { String::new() };
-    let name = format!("{prefix}{}-0{codec}.{}", uuid::Uuid::new_v4(), layout.format.extension());
+    // Java replays the postponed files of one writer number in order, so all of ours have the same.
+    let writer = if layout.buckets == BucketMode::Postponed { "-u-flight-s-0-w-" } else { "" };
+    let name = format!("{prefix}{writer}{}-0{codec}.{}", uuid::Uuid::new_v4(), layout.format.extension());
     if name.contains('/') {
         return Err(Error::invalid("the options for file prefixes and compression cannot contain '/'"));
     }

@@ -13,7 +13,7 @@ use crate::spec::{BinaryRow, IndexManifestEntry, Options, Snapshot, bucket_of};
 use crate::{Error, ErrorKind, Result, Table};
 
 pub(crate) const INDEX_TYPE: &str = "HASH";
-const DEFAULT_TARGET_KEYS: usize = 2_000_000;
+pub(super) const DEFAULT_TARGET_KEYS: usize = 2_000_000;
 /// Java holds a bucket number in a short.
 const MOST_BUCKETS: usize = i16::MAX as usize;
 

@@ -2,12 +2,15 @@
 
 use std::sync::Arc;
 
-use arrow::array::{ArrayRef, Int8Array, RecordBatch};
+use arrow::array::{ArrayRef, BooleanArray, Int8Array, RecordBatch};
+use arrow::compute::filter_record_batch;
 use arrow::datatypes::SchemaRef;
 
+use super::kinds;
 use super::stats::StatsLayout;
 use super::validate::{validate_column, validate_key};
 use crate::format::FileFormat;
+use crate::merge::MergeRules;
 use crate::spec::{BucketMode, DataField, RowKind, TableSchema, TypeKind, arrow_schema};
 use crate::{Error, Result, Table, features};
 
@@ -43,9 +46,9 @@ pub(crate) struct Layout {
     pub key: Columns,
     /// What is hashed to find a row's bucket.
     pub bucket_key: Columns,
-    /// What orders the versions of a key, before the order of arrival does.
-    pub sequence: Columns,
-    pub sequence_descends: bool,
+    pub rules: MergeRules,
+    /// For `'changelog-producer' = 'input'`.
+    pub input_changelog: Option<Arc<Layout>>,
     /// Buffered rows: the table's columns and then, under a primary key, the row kind.
     pub row_schema: SchemaRef,
     pub file_fields: Vec<DataField>,
@@ -78,14 +81,17 @@ impl Layout {
         let buckets = schema.bucket_mode()?;
         let bucket_key = match buckets {
             BucketMode::Fixed(_) => schema.bucket_key_columns()?,
-            BucketMode::Unaware | BucketMode::Dynamic => schema.key_columns()?,
-            BucketMode::CrossPartition | BucketMode::Postponed => {
-                return Err(Error::unsupported("writing to cross-partition or postponed buckets is not supported"));
-            }
+            BucketMode::Dynamic => schema.key_columns()?,
+            BucketMode::Unaware | BucketMode::CrossPartition | BucketMode::Postponed => Vec::new(),
         };
         let keyed = schema.has_primary_key();
         let kind = keyed.then(DataField::value_kind);
         let file_fields = schema.file_fields()?;
+        // Postponed rows are logged when they get their bucket.
+        let logs_input = keyed
+            && role == FileRole::Written
+            && buckets != BucketMode::Postponed
+            && options.is("changelog-producer", "input");
         Ok(Arc::new(Self {
             role,
             level,
@@ -93,8 +99,8 @@ impl Layout {
             partition: columns(schema.partition_columns()?),
             key: columns(schema.key_columns()?),
             bucket_key: columns(bucket_key),
-            sequence: columns(schema.positions(options.list("sequence.field"))?),
-            sequence_descends: options.is("sequence.field.sort-order", "descending"),
+            rules: MergeRules::new(&schema)?,
+            input_changelog: logs_input.then(|| Self::of(table.clone(), FileRole::Changelog, 0)).transpose()?,
             row_schema: arrow_schema(schema.fields.iter().chain(&kind)),
             file_schema: arrow_schema(&file_fields),
             file_fields,
@@ -110,7 +116,7 @@ impl Layout {
         self.table.schema().has_primary_key()
     }
 
-    /// Checks incoming rows, and gives them the shape of [`Self::row_schema`].
+    /// Checks incoming rows, and gives them the shape of [`Self::row_schema`]. `kinds` override `rowkind.field`.
     pub fn admit(&self, batch: &RecordBatch, kinds: Option<&[RowKind]>) -> Result<RecordBatch> {
         let (schema, name, rows) = (self.table.schema(), self.table.name(), batch.num_rows());
         if batch.num_columns() != schema.fields.len() {
@@ -122,17 +128,23 @@ impl Layout {
         for key in schema.positions(&schema.primary_keys)? {
             validate_key(&columns[key], &schema.fields[key])?;
         }
-        let kinds: Vec<i8> = match kinds {
-            None if !self.is_keyed() => Vec::new(),
-            Some(kinds) if kinds.len() == rows => kinds.iter().map(|&kind| kind as i8).collect(),
-            Some(kinds) => return Err(Error::invalid(format!("{} row kinds for {rows} rows", kinds.len()))),
-            None => vec![RowKind::Insert as i8; rows],
+        let spelled = if kinds.is_none() { kinds::from_column(schema, &columns)? } else { None };
+        let Some(kinds) = kinds.or(spelled.as_deref()) else {
+            columns.extend(self.is_keyed().then(|| Arc::new(Int8Array::from_value(RowKind::Insert as i8, rows)) as _));
+            return Ok(RecordBatch::try_new(self.row_schema.clone(), columns)?);
         };
-        if self.is_keyed() {
-            columns.push(Arc::new(Int8Array::from(kinds)));
-        } else if kinds.into_iter().any(RowKind::is_retraction) {
-            return Err(Error::invalid(format!("table {name} has no primary key, so it cannot take deletes")));
+        if kinds.len() != rows {
+            return Err(Error::invalid(format!("{} row kinds for {rows} rows", kinds.len())));
         }
-        Ok(RecordBatch::try_new(self.row_schema.clone(), columns)?)
+        let mut is_kept = [true; 4];
+        for kind in [RowKind::UpdateBefore, RowKind::Delete] {
+            if let Some(row) = kinds.iter().position(|&other| other == kind) {
+                is_kept[kind as usize] = kinds::is_kept(schema, &self.rules, kind, &columns, row)?;
+            }
+        }
+        let stored = kinds.iter().map(|&kind| kind as i8);
+        columns.extend(self.is_keyed().then(|| Arc::new(Int8Array::from_iter_values(stored)) as _));
+        let kept: BooleanArray = kinds.iter().map(|&kind| is_kept[kind as usize]).collect::<Vec<_>>().into();
+        Ok(filter_record_batch(&RecordBatch::try_new(self.row_schema.clone(), columns)?, &kept)?)
     }
 }

@@ -17,10 +17,15 @@ pub(crate) async fn rewrite(staged: &Staged, headroom: i64) -> Result<Staged> {
     let fields: Vec<DataField> = schema.fields.iter().cloned().chain([DataField::value_kind()]).collect();
     let mut sink = Sink::new(layout, Base::Latest { headroom })?;
     staged.files().durable().await?;
-    for entry in &staged.entries {
+    // A changelog has the rows as they came, from which both kinds of file follow again.
+    for entry in if staged.changelog.is_empty() { &staged.entries } else { &staged.changelog } {
+        // Folding is not associative once rows retract, so files that were apart stay apart.
+        if layout.rules.folds() {
+            sink.flush().await?;
+        }
         let path = format!("{}/{}", table.bucket_dir(&entry.partition, entry.bucket)?, entry.file.file_name);
         let file = table.io().open(&path).await?;
-        let reader = layout.format.open(&file, &schema.options)?;
+        let reader = crate::format::FileFormat::of_file(&path)?.open(&file, &schema.options)?;
         for (part, rows) in reader.parts().into_iter().enumerate() {
             let mut columns = reader.open_part(table.storage(), &file, part, &fields)?;
             for start in (0..rows.len()).step_by(BATCH_ROWS) {

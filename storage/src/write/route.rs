@@ -5,14 +5,14 @@ use hashbrown::HashMap;
 use super::layout::Layout;
 use super::rows::{Buffer, RowId};
 use crate::Result;
-use crate::spec::{BinaryRow, BucketMode, RowEncoder, hash_row};
+use crate::spec::{BinaryRow, RowEncoder, hash_row};
 
 /// The rows of one partition, in order of arrival.
 #[derive(Default)]
 pub(super) struct PartitionRows {
     pub partition: BinaryRow,
     pub rows: Vec<RowId>,
-    /// One for each row, unless the table has no buckets.
+    /// One for each row, if hashes decide its bucket.
     pub hashes: Vec<i32>,
 }
 
@@ -38,7 +38,7 @@ pub(super) fn route(layout: &Layout, buffer: &Buffer) -> Result<Vec<PartitionRow
             }
             let target = &mut partitions[current];
             target.rows.push(RowId { batch: batch as u32, row: row as u32 });
-            if layout.buckets != BucketMode::Unaware {
+            if !layout.bucket_key.positions.is_empty() {
                 bucket_key.encode(row, &mut encoded)?;
                 target.hashes.push(hash_row(&encoded));
             }

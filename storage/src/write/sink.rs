@@ -63,11 +63,22 @@ impl Sink {
             self.stager = ready(Ok(stager)).boxed().into();
             return Ok(());
         }
+        self.start_flush(stager);
+        Ok(())
+    }
+
+    /// Keeps the rows so far from being merged with later ones.
+    pub async fn flush(&mut self) -> Result<()> {
+        let stager = self.take_stager().await?;
+        self.start_flush(stager);
+        Ok(())
+    }
+
+    fn start_flush(&mut self, stager: Stager) {
         let buffer = std::mem::replace(&mut self.buffer, Buffer::new(self.budget.reservation()));
         let flush = tokio::spawn(stager.flush(buffer));
         self.stager = async { flush.await? }.boxed().into();
         self.has_flushed = true;
-        Ok(())
     }
 
     /// All rows, if none has been written out and they take at most `bytes`.

@@ -13,13 +13,14 @@ use super::budget::Reservation;
 use super::cores;
 use super::hash_index::{Assigner, HashIndex};
 use super::layout::Layout;
+use super::locate::{Locator, Lookups};
 use super::new_files::NewFiles;
 use super::route::{PartitionRows, route};
 use super::rows::{Buffer, RowId};
 use super::run::RunWriter;
 use crate::Result;
 use crate::commit::{LiveBuckets, check_same_table};
-use crate::spec::{BinaryRow, BucketMode, FileKind, ManifestEntry, bucket_of};
+use crate::spec::{BinaryRow, BucketMode, FileKind, ManifestEntry, POSTPONED_BUCKET, bucket_of};
 
 /// A file stays open for the next buffer if its bucket got at least one in this many rows.
 const OPEN_FILES: usize = 128;
@@ -45,6 +46,8 @@ pub(crate) struct Staged {
     pub changelog: Vec<ManifestEntry>,
     /// The choices of dynamic buckets, by partition.
     pub assigners: HashMap<BinaryRow, Assigner>,
+    /// Set if keys can move between partitions.
+    pub lookups: Option<Lookups>,
     shared: Arc<Shared>,
 }
 
@@ -52,7 +55,13 @@ impl Staged {
     /// No files yet. They come from [`Self::run_writer`].
     pub fn empty(layout: Arc<Layout>) -> Self {
         let shared = Shared { files: NewFiles::new(layout.table.io()), layout, cancelled: CancellationToken::new() };
-        Self { entries: Vec::new(), changelog: Vec::new(), assigners: HashMap::new(), shared: Arc::new(shared) }
+        Self {
+            entries: Vec::new(),
+            changelog: Vec::new(),
+            assigners: HashMap::new(),
+            lookups: None,
+            shared: Arc::new(shared),
+        }
     }
 
     /// A writer of more files, in the folder `dir`, that are kept or deleted with these.
@@ -74,6 +83,7 @@ pub(crate) struct Stager {
     base: Base,
     partitions: IndexMap<BinaryRow, Partition>,
     open_files: Reservation,
+    locator: Option<Locator>,
 }
 
 #[derive(Default)]
@@ -96,7 +106,7 @@ impl Stager {
     pub fn new(layout: Arc<Layout>, base: Base, cancelled: CancellationToken) -> Self {
         let open_files = layout.table.storage().write_budget.reservation();
         let shared = Arc::new(Shared { files: NewFiles::new(layout.table.io()), layout, cancelled });
-        Self { shared, base, partitions: IndexMap::new(), open_files }
+        Self { shared, base, partitions: IndexMap::new(), open_files, locator: None }
     }
 
     /// Writes rows that more will follow.
@@ -106,9 +116,15 @@ impl Stager {
 
     /// Writes the last rows.
     pub async fn finish(self, buffer: Buffer) -> Result<Staged> {
-        let Self { shared, partitions, .. } = self.write(buffer, true).await?;
-        let total_buckets = if let BucketMode::Fixed(buckets) = shared.layout.buckets { buckets } else { -1 };
-        let mut staged = Staged { entries: Vec::new(), changelog: Vec::new(), assigners: HashMap::new(), shared };
+        let Self { shared, partitions, locator, .. } = self.write(buffer, true).await?;
+        let total_buckets = match shared.layout.buckets {
+            BucketMode::Fixed(buckets) => buckets,
+            BucketMode::Postponed => POSTPONED_BUCKET,
+            _ => -1,
+        };
+        let lookups = locator.map(|locator| locator.lookups);
+        let mut staged =
+            Staged { entries: Vec::new(), changelog: Vec::new(), assigners: HashMap::new(), lookups, shared };
         for (partition, state) in partitions {
             for (bucket, writer) in state.buckets {
                 let entry = |file| ManifestEntry {
@@ -119,21 +135,34 @@ impl Stager {
                     file,
                 };
                 staged.entries.extend(writer.finished.into_iter().map(entry));
+                staged.changelog.extend(writer.changelog.into_iter().flat_map(|log| log.finished).map(entry));
             }
             staged.assigners.extend(state.assigner.map(|assigner| (partition, assigner)));
         }
         Ok(staged)
     }
 
-    async fn write(mut self, buffer: Buffer, last: bool) -> Result<Self> {
-        let (layout, buffer) = (self.shared.layout.clone(), Arc::new(buffer));
+    async fn write(mut self, mut buffer: Buffer, last: bool) -> Result<Self> {
+        let (layout, rows) = (self.shared.layout.clone(), buffer.rows());
         // New files would bring back the folders of a dropped table, and of its database.
         check_same_table(&layout.table).await?;
-        let routed = compute(buffer.rows(), {
-            let buffer = buffer.clone();
-            move || route(&layout, &buffer)
+        if layout.buckets == BucketMode::CrossPartition && rows > 0 {
+            let locator = match &mut self.locator {
+                Some(locator) => locator,
+                none => none.insert(Locator::new(&layout, matches!(self.base, Base::Empty)).await?),
+            };
+            locator.look_up(&layout, &buffer).await?;
+        }
+        let mut locator = self.locator.take();
+        let routed = compute(rows, move || {
+            let routed = match &mut locator {
+                Some(locator) => locator.place(&layout, &mut buffer),
+                None => route(&layout, &buffer),
+            };
+            routed.map(|routed| (routed, locator, Arc::new(buffer)))
         });
-        let routed = routed.await??;
+        let (routed, locator, buffer) = routed.await??;
+        self.locator = locator;
         self.load_partitions(&routed).await?;
         let (mut this, jobs) = compute(buffer.rows(), move || self.jobs(routed).map(|jobs| (self, jobs))).await??;
 
@@ -204,6 +233,8 @@ impl Stager {
             let by_bucket = match (&mut state.assigner, layout.buckets) {
                 (Some(assigner), _) => group(rows, assigner.assign(&hashes)?),
                 (_, BucketMode::Fixed(count)) => group(rows, hashes.into_iter().map(|hash| bucket_of(hash, count))),
+                (_, BucketMode::CrossPartition) => group(rows, hashes),
+                (_, BucketMode::Postponed) => hashbrown::HashMap::from([(POSTPONED_BUCKET, rows)]),
                 _ => hashbrown::HashMap::from([(0, rows)]),
             };
             for (bucket, rows) in by_bucket {
@@ -211,7 +242,12 @@ impl Stager {
                     Some(writer) => writer,
                     None => {
                         let first = state.highest_sequence.get(&bucket).map_or(0, |highest| highest + 1) + headroom;
-                        BucketWriter::new(layout.clone(), layout.table.bucket_dir(&row, bucket)?, first)
+                        let dir = layout.table.bucket_dir(&row, bucket)?;
+                        let mut writer = BucketWriter::new(layout.clone(), dir.clone(), first);
+                        // As in Java, an overwrite leaves no changelog.
+                        let logged = layout.input_changelog.clone().filter(|_| !matches!(self.base, Base::Empty));
+                        writer.changelog = logged.map(|logged| Box::new(BucketWriter::new(logged, dir, first)));
+                        writer
                     }
                 };
                 jobs.push(Job { partition, bucket, writer, rows });

@@ -3,7 +3,7 @@
 use futures::future::{join_all, try_join_all};
 use paimon_storage::catalog::Catalog;
 use paimon_storage::scan::Predicate;
-use paimon_storage::spec::{ColumnChange, Datum, SchemaChange};
+use paimon_storage::spec::{ColumnChange, Datum, RowKind, SchemaChange};
 use paimon_storage::write::{PartitionSpec, TableWriter, WriteMode};
 use paimon_storage::{Contents, ErrorKind, TableView};
 
@@ -30,6 +30,39 @@ async fn the_later_commit_wins_though_it_began_first() {
             warehouse.assert_no_stray_file().await;
         }
     }
+}
+
+#[tokio::test]
+async fn renumbering_counts_each_row_once_in_sums_and_in_the_changelog() {
+    for (buckets, producer) in BUCKETS.into_iter().zip(["changelog-producer=none", "changelog-producer=input"]) {
+        let sum = ["merge-engine=aggregation", "fields.v.aggregate-function=sum"];
+        let warehouse =
+            Warehouse::new(PAIR, &[&sum[..], &["primary-key=id", buckets, producer, TINY_BUFFER]].concat()).await;
+        let (slow, fast) = (warehouse.open().await, warehouse.open().await);
+        let written = [pairs(0..25, 1), pairs(0..100, 10), pairs(0..25, 100)].concat();
+        let pending = slow.start(WriteMode::Append, &written).await;
+        fast.insert(&pairs((0..100).rev(), 1000)).await.unwrap();
+        pending.commit().await.unwrap();
+        assert_eq!(fast.rows().await, [pairs(0..25, 1111), pairs(25..100, 1010)].concat());
+        let logged = fast.table().await.incremental("1", "2", Some("changelog")).await.unwrap();
+        let mut expected = if producer.ends_with("input") { written } else { Vec::new() };
+        expected.sort();
+        assert_eq!(read(&logged, vec![0, 1], Predicate::True).await, expected);
+    }
+}
+
+#[tokio::test]
+async fn statements_that_share_a_commit_are_folded_in_turn() {
+    let options = ["primary-key=id", "merge-engine=partial-update", "partial-update.remove-record-on-delete=true"];
+    let warehouse = Warehouse::new(PAIR, &options).await;
+    let process = warehouse.open().await;
+    process.insert(&pairs([1], 5)).await.unwrap();
+    let blank = [vec![Datum::Int(1), Datum::Null]];
+    let mut delete = process.start(WriteMode::Append, &[]).await;
+    delete.write_changes(batch(&process.table().await, &blank), &[RowKind::Delete]).await.unwrap();
+    try_join_all([delete, process.start(WriteMode::Append, &blank).await].map(TableWriter::commit)).await.unwrap();
+    assert_eq!(process.table().await.snapshot_ids().await.unwrap(), [1, 2]);
+    assert_eq!(process.rows().await, blank);
 }
 
 #[tokio::test]
