@@ -3,6 +3,7 @@
 from concurrent.futures import ThreadPoolExecutor
 from decimal import Decimal
 
+import pyarrow as pa
 import pytest
 
 from harness import Client, refused
@@ -107,3 +108,34 @@ def test_bound_rows_are_one_commit_in_their_order(db):
     ]
     assert db.value("SELECT count(*) FROM t$snapshots") == 2
     assert db.rows("SELECT id FROM t WHERE id = ?", [1.5]) == []
+
+
+def test_by_name_reaches_into_structs(db):
+    db.run("CREATE TABLE t (s STRUCT<a: INT, b: STRING>, l ARRAY<STRUCT<a: INT, b: INT>>)")
+    db.run(
+        "INSERT INTO t BY NAME SELECT array(named_struct('B', 4, 'a', 3)) l, named_struct('b', 'x', 'a', 1) s"
+    )
+    db.ingest("t", pa.table({"s": [{"b": "x", "a": 1}], "l": [[{"b": 4, "a": 3}]]}))
+    assert db.rows("SELECT * FROM t") == [({"a": 1, "b": "x"}, [{"a": 3, "b": 4}])] * 2
+    with refused("`s`", "a, c"):
+        db.run("INSERT INTO t BY NAME SELECT named_struct('a', 1, 'c', 'x') s")
+
+
+def test_short_forms_of_queries(db):
+    db.run(
+        "CREATE TABLE s (n INT)", "INSERT INTO s VALUES 1", "INSERT INTO s VALUES -2, 1 + 2, NULL"
+    )
+    db.run("CREATE TABLE t AS TABLE s", "INSERT INTO TABLE t TABLE s")
+    assert db.rows("SELECT count(*), sum(n) FROM t") == [(8, 4)]
+    assert db.rows("TABLE s ORDER BY n DESC LIMIT 1") == [(3,)]
+    assert db.rows("SELECT n FROM VALUES 'a', 'b' v(n) ORDER BY n") == [("a",), ("b",)]
+
+
+def test_partition_clauses_ignore_the_padding_of_char(db):
+    db.run(
+        "CREATE TABLE t (n INT, p CHAR(3)) PARTITIONED BY (p)",
+        "INSERT INTO t VALUES (1, 'x'), (2, 'y')",
+    )
+    assert len(db.rows("SHOW PARTITIONS t PARTITION (p = 'x')")) == 1
+    db.run("ALTER TABLE t DROP IF EXISTS PARTITION (p = 'x')")
+    assert db.rows("SELECT n FROM t") == [(2,)]

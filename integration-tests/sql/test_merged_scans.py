@@ -6,6 +6,7 @@ import re
 import duckdb
 import pyarrow as pa
 import pytest
+
 from harness import refused
 
 KEYS = 60_000
@@ -84,3 +85,14 @@ def test_a_default_value_replaces_null_before_filters(db):
     )
     assert db.rows("SELECT * FROM t WHERE v = 7") == [(1, 7)]
     assert db.rows("SELECT * FROM t WHERE v IS NULL") == []
+
+
+def test_filters_that_tighten_while_running_change_no_answer(db):
+    db.run(
+        "CREATE TABLE w AS SELECT id a, if(id = 70000, 7, NULL) c, id % 1000 x FROM range(100000)"
+    )
+    assert db.rows("SELECT min(a), max(a + a) FROM w") == [(0, 199998)]
+    assert db.rows("SELECT min(a), max(c) FROM w") == [(0, 7)]
+    assert db.rows("SELECT min(a) FILTER (WHERE a > 90000), min(x) FROM w") == [(90001, 0)]
+    guarded = "SELECT x FROM w WHERE x > (SELECT min(x) FROM w) ORDER BY 10 / x LIMIT 1"
+    assert db.value(guarded) == 999

@@ -59,5 +59,5 @@ async fn append(session: &Session, table: &Table, schema: &Schema, batches: Batc
     let caster = Caster { zone: session.time_zone(), mode: CastMode::Load };
     let sink =
         Sink::by_name(table, schema.fields().iter().map(|field| field.name()), PartitionSpec::default(), caster)?;
-    sink.write(TableWriter::new(table.clone(), WriteMode::Append).await?, batches).await
+    sink.nested_by_name().write(TableWriter::new(table.clone(), WriteMode::Append).await?, batches).await
 }

@@ -69,9 +69,7 @@ async fn attempt(session: &Session, parsed: &Parsed, insert: &Insert, bound: &Bo
     }
     let (rows, sources) = query::execute(session, parsed, &insert.query, bound.clone()).await?;
     let sink = sink(session, insert, &table, fixed, Some(&rows.schema))?;
-    for (column, field) in rows.schema.fields().iter().zip(sink.fields(rows.schema.fields().len())?) {
-        check_assignable(column.data_type(), field)?;
-    }
+    sink.check(&rows.schema)?;
     if let Some(snapshot) = sources.snapshot_read(&table) {
         writer.depend_on(snapshot);
     }
@@ -92,7 +90,8 @@ fn sink(
 ) -> Result<Sink> {
     let caster = Caster { zone: session.time_zone(), mode: CastMode::Strict };
     match query.filter(|_| insert.by_name) {
-        Some(query) => Sink::by_name(table, query.fields().iter().map(|field| field.name()), fixed, caster),
+        Some(query) => Sink::by_name(table, query.fields().iter().map(|field| field.name()), fixed, caster)
+            .map(Sink::nested_by_name),
         None if insert.columns.is_empty() => Ok(Sink::by_position(table, fixed, caster)),
         None => Sink::by_name(table, insert.columns.iter(), fixed, caster),
     }

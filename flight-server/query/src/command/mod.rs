@@ -6,6 +6,7 @@ mod create_as;
 pub(crate) mod ddl;
 pub(crate) mod ingest;
 mod insert;
+mod nested_names;
 mod parameters;
 mod partition;
 mod query;

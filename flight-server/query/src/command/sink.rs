@@ -3,15 +3,16 @@
 use std::sync::Arc;
 use std::time::Duration;
 
-use arrow::array::{ArrayRef, RecordBatch, new_null_array};
+use arrow::array::{ArrayRef, RecordBatch, new_empty_array, new_null_array};
 use arrow::compute::is_null;
 use arrow::compute::kernels::zip::zip;
-use arrow::datatypes::DataType;
+use arrow::datatypes::{DataType, Schema};
 use futures::TryStreamExt;
 use paimon_storage::Table;
 use paimon_storage::spec::{DataField, find_field};
 use paimon_storage::write::{PartitionSpec, TableWriter};
 
+use super::nested_names::order_like;
 use crate::engine::kernels::cast::{CastMode, Caster};
 use crate::engine::source::options::TUNING;
 use crate::engine::types;
@@ -69,6 +70,7 @@ pub(super) struct Sink {
     supplied: Vec<usize>,
     fixed: PartitionSpec,
     caster: Caster,
+    nested_by_name: bool,
 }
 
 impl Sink {
@@ -76,7 +78,7 @@ impl Sink {
     pub fn by_position(table: &Table, fixed: PartitionSpec, caster: Caster) -> Self {
         let supplied =
             (0..table.schema().fields.len()).filter(|open| fixed.0.iter().all(|(column, _)| column != open)).collect();
-        Self { table: table.clone(), supplied, fixed, caster }
+        Self { table: table.clone(), supplied, fixed, caster, nested_by_name: false }
     }
 
     /// The columns that are left out get their default, or NULL.
@@ -101,7 +103,25 @@ impl Sink {
         if let Some(field) = omitted.find(|field| !field.data_type.nullable && field.default_text().is_none()) {
             return Err(Error::invalid(format!("Column `{}` is NOT NULL, so it needs a value", field.name)));
         }
-        Ok(Self { table: table.clone(), supplied, fixed, caster })
+        Ok(Self { table: table.clone(), supplied, fixed, caster, nested_by_name: false })
+    }
+
+    /// The fields of structs are matched by name too.
+    pub fn nested_by_name(self) -> Self {
+        Self { nested_by_name: true, ..self }
+    }
+
+    /// Fails unless columns of these types may be written.
+    pub fn check(&self, incoming: &Schema) -> Result<()> {
+        for (column, field) in incoming.fields().iter().zip(self.fields(incoming.fields().len())?) {
+            let ordered = self.order(&new_empty_array(column.data_type()), field).map_err(in_column(field))?;
+            check_assignable(ordered.data_type(), field)?;
+        }
+        Ok(())
+    }
+
+    fn order(&self, column: &ArrayRef, field: &DataField) -> Result<ArrayRef> {
+        if self.nested_by_name { order_like(column, &field.data_type.to_arrow()) } else { Ok(column.clone()) }
     }
 
     /// The columns that `width` incoming ones fill.
@@ -153,7 +173,7 @@ impl Sink {
     /// As in Java, a column's default replaces every NULL.
     fn assign(&self, column: &ArrayRef, field: &DataField) -> Result<ArrayRef> {
         let data_type = field.data_type.to_arrow();
-        let column = self.caster.cast(column, &data_type)?;
+        let column = self.caster.cast(&self.order(column, field)?, &data_type)?;
         let Some(text) = field.default_text().filter(|_| column.null_count() > 0) else { return Ok(column) };
 
         let default = Caster { zone: Zone::utc(), mode: CastMode::Strict }.parse(text, &data_type)?;

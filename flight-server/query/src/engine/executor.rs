@@ -51,6 +51,9 @@ impl Executor {
             config.options_mut().execution.sort_spill_reservation_bytes = set_aside;
             // Its rules move only DataFusion's own field accesses, which no bound plan has.
             config.options_mut().optimizer.enable_leaf_expression_pushdown = false;
+            // Its filter ignores aggregates of expressions, FILTER clauses and bounds that are still NULL, and so
+            // drops rows that count.
+            config.options_mut().optimizer.enable_aggregate_dynamic_filter_pushdown = false;
             SessionStateBuilder::new().with_config(config).with_runtime_env(runtime.clone())
         };
         let full = builder(3)

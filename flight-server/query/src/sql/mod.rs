@@ -8,6 +8,7 @@ mod fuzz;
 mod lexer;
 mod parser;
 mod setting;
+mod shorthand;
 mod statement;
 mod tokens;
 

@@ -6,7 +6,7 @@ use datafusion::sql::sqlparser::tokenizer::Token;
 
 use super::dialect::with_parser;
 use super::lexer::{Lexed, tokenize};
-use super::{Call, Escapes, Insert, Parsed, SessionChange, Statement, ast, ddl, tokens};
+use super::{Call, Escapes, Insert, Parsed, SessionChange, Statement, ast, ddl, shorthand, tokens};
 use crate::{Error, Result};
 use paimon_storage::names::did_you_mean;
 
@@ -53,6 +53,7 @@ pub(super) fn parse(lexed: Lexed) -> Result<Parsed> {
     tokens::check_depth(&tokens)?;
     tokens::settle_double_quotes(&mut tokens, backslash_escapes)?;
     tokens::normalize_time_travel(&mut tokens);
+    let mut tokens = shorthand::expand(tokens);
     tokens::free_foreign_keywords(&mut tokens);
     let statement = with_parser(tokens, |parser| {
         let statement = statement(parser)?;

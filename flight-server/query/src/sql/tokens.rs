@@ -13,11 +13,11 @@ const OPERATOR_COST: usize = 16;
 
 static END: Token = Token::EOF;
 
-fn at(tokens: &[TokenWithSpan], index: usize, offset: isize) -> &Token {
+pub(super) fn at(tokens: &[TokenWithSpan], index: usize, offset: isize) -> &Token {
     index.checked_add_signed(offset).and_then(|index| tokens.get(index)).map_or(&END, |token| &token.token)
 }
 
-fn keyword(token: &Token) -> K {
+pub(super) fn keyword(token: &Token) -> K {
     if let Token::Word(word) = token { word.keyword } else { K::NoKeyword }
 }
 

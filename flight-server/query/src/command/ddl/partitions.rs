@@ -15,7 +15,7 @@ pub(super) async fn show(session: &Session, table: &Table, spec: &PartitionSpec)
     features::check_read(table.schema())?;
     let selection = select(session, table, spec)?;
     let live = live_partitions(table).await?;
-    let selected = live.iter().filter(|partition| selection.0.iter().all(|value| partition.contains(value)));
+    let selected = live.iter().filter(|partition| selects(table.schema(), &selection, partition));
     let zone = session.time_zone();
     let mut names: Vec<String> = selected.map(|partition| name(table.schema(), partition, &zone)).try_collect()?;
     names.sort_unstable();
@@ -35,7 +35,7 @@ pub(super) async fn drop(session: &Session, table: &Table, specs: &[PartitionSpe
                 schema.partition_keys.join(", ")
             )));
         }
-        if live.iter().any(|partition| selection.0.iter().all(|value| partition.contains(value))) {
+        if live.iter().any(|partition| selects(schema, &selection, partition)) {
             dropped.push(selection);
         } else if !if_exists {
             let name = name(schema, &selection.0, &session.time_zone())?;
@@ -56,6 +56,18 @@ fn select(session: &Session, table: &Table, spec: &PartitionSpec) -> Result<Sele
         Some((column, _)) => Err(Error::invalid(format!("Partition column `{column}` needs a value"))),
         None => partition::resolve(session, table, spec),
     }
+}
+
+fn selects(schema: &TableSchema, selection: &Selection, partition: &[(usize, Datum)]) -> bool {
+    let unpadded = |text: &[u8]| text.iter().rposition(|&byte| byte != b' ').map_or(0, |last| last + 1);
+    let same = |column: usize, a: &Datum, b: &Datum| match (&schema.fields[column].data_type.kind, a, b) {
+        (TypeKind::Char(_), Datum::Bytes(a), Datum::Bytes(b)) => a[..unpadded(a)] == b[..unpadded(b)],
+        _ => a == b,
+    };
+    selection
+        .0
+        .iter()
+        .all(|(column, wanted)| partition.iter().any(|(at, value)| at == column && same(*column, value, wanted)))
 }
 
 /// Each partition as its columns' positions and values.

@@ -6,11 +6,11 @@ use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
 
 use datafusion::common::stats::Precision;
-use datafusion::common::tree_node::{TreeNode, TreeNodeRecursion};
+use datafusion::common::tree_node::TreeNodeRecursion;
 use datafusion::common::{Result, Statistics};
 use datafusion::config::ConfigOptions;
 use datafusion::execution::{SendableRecordBatchStream, TaskContext};
-use datafusion::physical_expr::expressions::DynamicFilterPhysicalExpr;
+use datafusion::physical_expr::expressions::{Column, DynamicFilterPhysicalExpr};
 use datafusion::physical_expr::{EquivalenceProperties, PhysicalExpr};
 use datafusion::physical_plan::execution_plan::{Boundedness, EmissionType, SchedulingType};
 use datafusion::physical_plan::filter_pushdown::{
@@ -153,7 +153,7 @@ impl ExecutionPlan for PaimonScanExec {
         Ok(TreeNodeRecursion::Continue)
     }
 
-    /// Takes the filters that joins, top-k sorts and aggregates tighten as they run. They stay only hints.
+    /// Takes the filters that joins and top-k sorts tighten as they run. They stay only hints.
     fn handle_child_pushdown_result(
         &self,
         _: FilterPushdownPhase,
@@ -163,7 +163,8 @@ impl ExecutionPlan for PaimonScanExec {
         let mut dynamic = Vec::new();
         for offered in &result.parent_filters {
             let expr = &offered.filter;
-            if expr.is::<DynamicFilterPhysicalExpr>() && !expr.exists(|part| Ok(part.is_volatile_node()))? {
+            // One over a computed value could fail on rows that the operators in between would have removed.
+            if expr.is::<DynamicFilterPhysicalExpr>() && expr.children().iter().all(|child| child.is::<Column>()) {
                 dynamic.push(ExprFilter::new(expr.clone(), self.scan.schema(), self.scan.projection(), true)?);
             }
         }

@@ -50,10 +50,7 @@ impl ExprFilter {
             expr: original.clone().transform_up(renumber)?.data,
             schema: Arc::new(input.project(&used)?),
             columns: used.iter().map(|&index| view_columns[index]).collect(),
-            harmless: match dynamic {
-                true => original.children().iter().all(|child| child.is::<Column>()),
-                false => !original.exists(|expr| Ok(!is_plain_comparison(expr)))?,
-            },
+            harmless: dynamic || !original.exists(|expr| Ok(!is_plain_comparison(expr)))?,
             dynamic,
             original,
         }))

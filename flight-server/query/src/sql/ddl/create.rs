@@ -7,7 +7,7 @@ use paimon_storage::catalog::CreateMode;
 
 use super::tokens::{Tokens, comment, properties};
 use super::{Column, CreateTable, Ddl, parse_type};
-use crate::error::{Error, ErrorKind, Result};
+use crate::error::{Error, Result};
 
 /// Spark's clauses that have no meaning for a Paimon table here, and what to do instead.
 const REFUSED_CLAUSES: &[(&str, &str)] = &[
@@ -171,5 +171,5 @@ fn partition_column(parser: &mut Parser, table: &mut CreateTable) -> Result<Stri
 }
 
 fn refuse(clause: &str, instead: &str) -> Error {
-    Error::new(ErrorKind::Unimplemented, format!("{clause} is not supported: {instead}"))
+    Error::invalid(format!("{clause} is not supported: {instead}"))
 }
