@@ -54,7 +54,7 @@ pub(super) async fn plan(change: &Change, latest: Option<&Snapshot>) -> Result<V
         check_unchanged(table, read.as_deref(), latest, &change.read_rows).await?;
     }
     if let Some(lookups) = &staged.lookups {
-        check_unchanged(table, lookups.snapshot.as_deref(), latest).await?;
+        check_unchanged(table, lookups.snapshot.as_deref(), latest, &Predicate::True).await?;
     }
     let mut plan = Plan {
         kind: CommitKind::Append,
