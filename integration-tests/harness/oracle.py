@@ -34,7 +34,11 @@ class Jvm:
 
     def __init__(self, version: str, scratch: Path, zone: str = "UTC") -> None:
         self.version = version
-        classpath = java.classpath(SOURCES, java.paimon_jars(version))
+        # Paimon needs none of Hadoop's defaults on a local disk, yet parses all 450 KB of them for
+        # every Parquet file that it opens. Empty files earlier on the class path hide them.
+        for name in ("core", "mapred", "yarn"):
+            (scratch / f"{name}-default.xml").write_text("<configuration/>")
+        classpath = f"{scratch}{os.pathsep}{java.classpath(SOURCES, java.paimon_jars(version))}"
         settings = ["-Xmx1g", f"-Duser.timezone={zone}", f"-Djava.io.tmpdir={scratch}"]
         self._process = subprocess.Popen(
             ["java", *java.QUICK_START, *settings, "-cp", classpath, "Oracle"],
