@@ -10,15 +10,15 @@ def paimon(java_release):
 
 
 @pytest.fixture
-def stray_files(paimon, warehouse):
-    """Gives the data files of a table that none of its snapshots has, by Java's account."""
+def stray_files(start_server, warehouse):
+    """Gives the data files of a table that none of its snapshots has."""
 
     def find(table):
         known = set()
-        for snapshot in paimon.records(f"{table}$snapshots"):
-            version = {"scan.snapshot-id": snapshot["snapshot_id"]}
-            files = paimon.records(f"{table}$files", options=version)
-            known |= {file["file_path"].rsplit("/", 1)[-1] for file in files}
+        with start_server().connect() as db:
+            for (snapshot,) in db.rows(f"SELECT snapshot_id FROM `{table}$snapshots`"):
+                paths = db.rows(f"SELECT file_path FROM `{table}$files` VERSION AS OF {snapshot}")
+                known |= {path.rsplit("/", 1)[-1] for (path,) in paths}
         return {path.name for path in (warehouse / "default.db" / table).rglob("data-*")} - known
 
     return find

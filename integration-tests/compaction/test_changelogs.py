@@ -127,3 +127,24 @@ def test_full_compaction_comes_after_its_number_of_commits(db, paimon):
         optimized.append(len(paimon.read("ours$ro")))
     assert optimized == [0, 0, 3, 3, 3, 6, 6]
     assert [row[:2] for row in changelog(paimon, "ours", 0)[0]] == [("+I", key) for key in range(6)]
+
+
+@pytest.mark.parametrize(
+    ("before", "change"),
+    [
+        ({}, VECTORS),
+        (SUM, VECTORS),
+        (SUM, LOOKUP),
+        ({**SUM, **LOOKUP}, {"changelog-producer": "none"}),
+    ],
+)
+def test_switching_lookups_keeps_the_rows(db, paimon, before, change):
+    Twins(db, paimon, {**before, "compaction.force-up-level-0": bool(before)})
+    for count in (2000, 1):
+        db.run(f"INSERT INTO ours SELECT id, 1, md5(CAST(id AS STRING)) FROM range({count})")
+    rows = db.rows("SELECT * FROM ours ORDER BY id")
+    [(key, value)] = change.items()
+    db.run(f"ALTER TABLE ours SET TBLPROPERTIES ('{key}' = '{value}')")
+    assert sorted(paimon.read("ours")) == db.rows("SELECT * FROM ours ORDER BY id") == rows
+    db.run("INSERT INTO ours VALUES (0, 5, 'new')")
+    assert paimon.lookup("ours", id=0) == [(0, 7 if before else 5, "new")]

@@ -22,7 +22,8 @@ def partitioned(db):
     db.run(
         "CREATE TABLE t (id INT, day DATE, shop STRING) PARTITIONED BY (day, shop) TBLPROPERTIES"
         " ('primary-key' = 'day,shop,id', 'bucket' = '1', 'write-only' = 'true')",
-        "INSERT INTO t VALUES (1, '2024-01-01', 'a'), (2, '2024-01-01', 'b;c=d,e'), (3, '2024-01-02', 'a')",
+        "INSERT INTO t VALUES (1, '2024-01-01', 'a'), (2, '2024-01-01', 'b;c=d,e'),"
+        " (3, '2024-01-02', 'a')",
     )
 
 
@@ -122,7 +123,8 @@ def test_more_runs_than_fit_in_memory_are_merged_in_steps(db, paimon):
 def test_a_sort_order_lets_queries_skip_files(db, paimon, strategy, most_files):
     create(db, "'write-only' = 'true'", "x BIGINT, y STRING")
     db.run(
-        "INSERT INTO t SELECT id * 7919 % 200, lpad(CAST(id % 199 AS STRING), 3, '0') FROM range(39800)"
+        "INSERT INTO t SELECT id * 7919 % 200,"
+        " lpad(CAST(id % 199 AS STRING), 3, '0') FROM range(39800)"
     )
     before = db.rows("SELECT * FROM t ORDER BY x, y")
     order = f"order_strategy => '{strategy}', order_by => 'x, Y'"
@@ -143,7 +145,8 @@ def test_a_sort_keeps_to_its_partitions(db, paimon):
     db.run(
         "CREATE TABLE t (n INT, p STRING) PARTITIONED BY (p)",
         "INSERT INTO t VALUES (2, 'a'), (1, 'a'), (2, NULL), (1, NULL), (2, 'b'), (1, 'b')",
-        "CALL sys.compact('t', partitions => 'p=a;p=null', order_strategy => 'order', order_by => 'n')",
+        "CALL sys.compact('t', partitions => 'p=a;p=null',"
+        " order_strategy => 'order', order_by => 'n')",
     )
     rows = paimon.read("t")
     orders = {part: [n for n, p in rows if p == part] for part in ("a", None, "b")}

@@ -273,6 +273,7 @@ impl Catalog for FileSystemCatalog {
     }
 
     async fn alter_table(&self, name: &Identifier, changes: &[SchemaChange]) -> Result<()> {
+        self.get_table(name).await?.compact_before(changes).await?;
         let _changing = self.changing.lock().await;
         // Each round that fails was lost to another process's change, which the next one builds on.
         loop {

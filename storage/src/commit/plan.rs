@@ -18,10 +18,13 @@ use crate::write::{Layout, Staged};
 use crate::{Contents, Error, Result, Table, TableView, features};
 
 /// Options that decide where a row goes or what it means. They can change while a table is empty or being rescaled.
-const LAYOUT_OPTIONS: [&str; 7] = [
+const LAYOUT_OPTIONS: [&str; 10] = [
     "bucket",
     "bucket-key",
     "merge-engine",
+    "changelog-producer",
+    "deletion-vectors.enabled",
+    "force-lookup",
     "sequence.field",
     "sequence.field.sort-order",
     "partition.default-name",

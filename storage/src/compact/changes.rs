@@ -56,6 +56,11 @@ impl Resolver<'_> {
                 offsets.push(counted.len() as u32);
             }
         }
+        if rules.deletion_vectors {
+            for &(file, row) in &batch.skipped {
+                self.hidden[file as usize - self.leading].insert(row);
+            }
+        }
         let Versions { columns, kinds, .. } = &batch.versions;
         let columns = match counted.len() == kinds.len() {
             true => columns.clone(),

@@ -144,8 +144,11 @@ impl<'a> MergeTree<'a> {
         let mut rules = job.settings.rules.clone();
         rules.folds_lone_versions = rules.lookup && section.leaves_level_zero();
         let mut reader = job.runtime.block_on(job.table.read_versions(&section.files, &probed))?;
-        let latest_wins = rules.engine == MergeEngine::Deduplicate && !rules.ignore_deletes;
-        if latest_wins && !rules.lookup && resolver.producer == Producer::Never && job.settings.expiry.is_none() {
+        // Where the newest version wins whatever its values, no other needs decoding.
+        let newest_wins = rules.engine == MergeEngine::Deduplicate
+            && !rules.ignore_deletes
+            && (probed.is_empty() || rules.sequence_columns.is_empty());
+        if newest_wins && resolver.producer == Producer::Never && job.settings.expiry.is_none() {
             reader.skip_superseded();
         }
         let mut pace = job.pace();

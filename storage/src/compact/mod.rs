@@ -25,7 +25,8 @@ use bucket::BucketId;
 use round::Request;
 pub(crate) use schedule::Compactors;
 
-use crate::spec::{BinaryRow, Options};
+use crate::merge::MergeRules;
+use crate::spec::{BinaryRow, Options, SchemaChange, TableSchema};
 use crate::{ErrorKind, Result, Table, features};
 
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
@@ -71,6 +72,23 @@ impl Table {
         }
         let request = Request { options: compaction.options, ..Request::new(table, buckets, compaction.strategy) };
         self.storage().compactors.run_now(request).await
+    }
+
+    /// Compacts fully if these changes would give the levels another meaning, since one run reads alike under all.
+    ///
+    /// Deletion vectors hide level 0, and lookups take a folded row above it for the sum of all older ones.
+    pub(crate) async fn compact_before(&self, changes: &[SchemaChange]) -> Result<()> {
+        let Some(next) = self.schema().changed(changes, self.latest_snapshot().await?.is_some())? else {
+            return Ok(());
+        };
+        features::check_change(self.schema(), &next)?;
+        let meaning = |schema: &TableSchema| {
+            MergeRules::new(schema).map(|rules| (rules.hides_level_zero(), rules.lookup && rules.folds()))
+        };
+        match (meaning(self.schema()), meaning(&next)) {
+            (Ok(now), Ok(then)) if now != then => self.compact(Compaction::default()).await,
+            _ => Ok(()),
+        }
     }
 
     async fn chosen_buckets(&self, compaction: &Compaction) -> Result<HashSet<BucketId>> {

@@ -22,6 +22,8 @@ pub struct VersionBatch {
     pub sequence_numbers: Vec<i64>,
     /// For each version, its file (the leading ones, then the probed ones) and its row there.
     pub positions: Vec<(u32, u32)>,
+    /// The versions in probed files that were skipped.
+    pub skipped: Vec<(u32, u32)>,
 }
 
 /// Holds a few blocks of each file, however large they are. It blocks, so give it a thread that may.
@@ -32,6 +34,7 @@ pub struct VersionReader {
     contest: Contest,
     /// The rest of a stretch that one file owns.
     alone: (usize, Range<usize>),
+    leading: usize,
     latest_only: bool,
 }
 
@@ -55,7 +58,15 @@ impl Table {
             files.push(file);
         }
         let contest = Contest::new(cursors, merger.rules.descending)?;
-        Ok(VersionReader { files, readers, deleted, contest, alone: (0, 0..0), latest_only: false })
+        Ok(VersionReader {
+            files,
+            readers,
+            deleted,
+            contest,
+            alone: (0, 0..0),
+            leading: leading.len(),
+            latest_only: false,
+        })
     }
 
     /// These columns of one file as it is stored, without the rows that its deletion vector hides. Iterating blocks.
@@ -78,14 +89,15 @@ impl Table {
 }
 
 impl VersionReader {
-    /// From here on, only the latest version of each key is read.
+    /// From here on, only each key's latest version in the leading files is read.
     pub fn skip_superseded(&mut self) {
         self.latest_only = true;
     }
 
     /// A key's versions are never divided between batches.
     pub fn next_batch(&mut self) -> Result<Option<VersionBatch>> {
-        let Groups { positions, ends } = self.next_groups()?;
+        let mut skipped = Vec::new();
+        let Groups { positions, ends } = self.next_groups(&mut skipped)?;
         if positions.is_empty() {
             return Ok(None);
         }
@@ -100,10 +112,11 @@ impl VersionReader {
             versions: Versions { columns, kinds, offsets: std::iter::once(0).chain(ends).collect() },
             sequence_numbers: hidden[0].as_primitive::<Int64Type>().values().to_vec(),
             positions,
+            skipped,
         }))
     }
 
-    fn next_groups(&mut self) -> Result<Groups> {
+    fn next_groups(&mut self, skipped: &mut Vec<(u32, u32)>) -> Result<Groups> {
         let mut groups = Groups::default();
         let deleted = &self.deleted;
         let is_live = |&(file, row): &(usize, usize)| deleted[file].as_ref().is_none_or(|deleted| !deleted.value(row));
@@ -116,10 +129,13 @@ impl VersionReader {
                     Some(Step::Alone { file, rows }) => self.alone = (file, rows),
                     Some(Step::Rivals(rivals)) => {
                         let versions = rivals.iter().map(|rival| (rival.file, rival.cursor.row()));
-                        let mut versions = versions.filter(is_live).map(position);
-                        match self.latest_only {
-                            true => groups.positions.extend(versions.next_back()),
-                            false => groups.positions.extend(versions),
+                        let versions = versions.filter(is_live).map(position);
+                        let leads = |&(file, _): &(u32, u32)| (file as usize) < self.leading;
+                        if !self.latest_only {
+                            groups.positions.extend(versions);
+                        } else if let Some(latest) = versions.clone().rfind(leads) {
+                            groups.positions.push(latest);
+                            skipped.extend(versions.filter(|version| !leads(version)));
                         }
                     }
                     None => break,
