@@ -109,6 +109,13 @@ def test_rows_stay_hidden_under_write_only(db):
     assert db.rows("SELECT * FROM t") == [(1, 1)]
 
 
+def test_an_update_first_brings_out_rows_that_were_left_hidden(db, paimon):
+    Twins(db, paimon, {**VECTORS, "write-only": "true"})
+    db.run("INSERT INTO ours VALUES (1, 1, 'a')")
+    db.run("ALTER TABLE ours UNSET TBLPROPERTIES ('write-only')", "UPDATE ours SET v = v + 1")
+    assert paimon.read("ours") == [(1, 2, "a")]
+
+
 @pytest.mark.parametrize("options", [LOOKUP, FULL], ids=["lookup", "full"])
 def test_an_overwrite_leaves_no_changelog(db, paimon, options):
     Twins(db, paimon, options)

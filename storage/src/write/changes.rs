@@ -4,7 +4,7 @@
 //! row would be merged, or there is no key. There the old row is hidden by a deletion vector, or else its files are
 //! written again without it.
 
-use std::collections::HashMap;
+use std::collections::{HashMap, HashSet};
 use std::sync::Arc;
 
 use arrow::array::{Array, ArrayRef, AsArray, BooleanArray, RecordBatch};
@@ -16,6 +16,7 @@ use indexmap::IndexMap;
 use roaring::RoaringTreemap;
 
 use super::{TableWriter, WriteMode};
+use crate::compact::{Compaction, Strategy};
 use crate::merge::{MergeEngine, MergeRules};
 use crate::read::{RowId, Scan, ScanRequest, ScanRun};
 use crate::scan::{Predicate, Split};
@@ -291,11 +292,16 @@ async fn check_nothing_pending(view: &TableView) -> Result<()> {
         return Ok(());
     }
     let files = table.live_files(&table.data_manifests(snapshot).await?, |_| Ok(true)).await?;
-    if files.iter().all(|entry| entry.file.level > 0) {
+    let pending: HashSet<_> = files.iter().filter(|entry| entry.file.level == 0).map(|e| e.partition.clone()).collect();
+    if pending.is_empty() {
         return Ok(());
     }
     let message =
         format!("table {} has rows that stay hidden until they are compacted: CALL sys.compact first", table.name());
-    // Unless the table is write-only, the writer of those rows is about to compact them.
-    Err(if schema.options.is("write-only", "true") { Error::invalid(message) } else { Error::conflict(message) })
+    if schema.options.is("write-only", "true") {
+        return Err(Error::invalid(message));
+    }
+    // Their writer is about to compact them, or crashed before it could. Either way, the rerun will see them.
+    table.compact(Compaction { strategy: Strategy::Minor, partitions: Some(pending), ..Compaction::default() }).await?;
+    Err(Error::conflict(message))
 }

@@ -11,7 +11,7 @@ use itertools::Itertools;
 use paimon_storage::compact::{Compaction, Strategy};
 use paimon_storage::merge::MergeRules;
 use paimon_storage::scan::Predicate;
-use paimon_storage::spec::{BinaryRow, BucketMode, Options, SchemaChange, TableSchema, arrow_schema};
+use paimon_storage::spec::{BinaryRow, BucketMode, Options, RowKind, SchemaChange, TableSchema, arrow_schema};
 use paimon_storage::write::{PartitionSpec, TableWriter, WriteMode};
 use paimon_storage::{Contents, Table, TableView};
 
@@ -159,7 +159,8 @@ async fn copy(session: &Session, table: &Table, rows: LogicalPlanBuilder, writer
     let plan = session.executor().plan(&rows.build()?).await?;
     let Rows { mut stream, .. } = session.executor().run(plan, table.schema().to_arrow());
     while let Some(batch) = stream.try_next().await? {
-        writer.write(batch).await?;
+        let kinds = vec![RowKind::Insert; batch.num_rows()];
+        writer.write_changes(batch, &kinds).await?;
     }
     Ok(())
 }
