@@ -66,9 +66,15 @@ fn mutated_statements_never_panic() {
 
 #[test]
 fn nesting_that_makes_the_parser_backtrack_ends() {
-    for (open, close) in
-        [("position(", ")"), ("(", ""), ("case ", ""), ("not(", ""), ("(select * from (", ""), ("trim(", "")]
-    {
+    for (open, close) in [
+        ("position(", ")"),
+        ("(", ""),
+        ("case ", ""),
+        ("not(", ""),
+        ("(select * from (", ""),
+        ("trim(", ""),
+        ("(delete from (", ""),
+    ] {
         let text = format!("SELECT * FROM t WHERE {}1{}", open.repeat(30), close.repeat(29));
         assert_eq!(check(&text).unwrap_err().kind(), ErrorKind::InvalidArgument, "{text}");
     }

@@ -51,6 +51,7 @@ const ACCEPTED: &[&str] = &[
 pub(super) fn parse(lexed: Lexed) -> Result<Parsed> {
     let Lexed { mut tokens, hints, parameters, backslash_escapes, .. } = lexed;
     tokens::check_depth(&tokens)?;
+    tokens::check_backtracking(&tokens)?;
     tokens::settle_double_quotes(&mut tokens, backslash_escapes)?;
     tokens::normalize_time_travel(&mut tokens);
     let mut tokens = shorthand::expand(tokens);

@@ -80,6 +80,33 @@ pub(super) fn check_depth(tokens: &[TokenWithSpan]) -> Result<()> {
     Ok(())
 }
 
+/// Bounds the time of parsing. sqlparser tries each parenthesis of `FROM ((SELECT` as the start of a subquery before
+/// it tries a join, so the work multiplies at every level that opens with several.
+pub(super) fn check_backtracking(tokens: &[TokenWithSpan]) -> Result<()> {
+    let mut budget = 100_000 + 16 * tokens.len();
+    let (mut outer, mut readings, mut opened) = (Vec::new(), 1usize, 0);
+    for token in tokens {
+        match &token.token {
+            Token::LParen => outer.push(readings),
+            Token::RParen => readings = outer.pop().unwrap_or(1),
+            other
+                if matches!(
+                    keyword(other),
+                    K::SELECT | K::WITH | K::VALUES | K::INSERT | K::UPDATE | K::DELETE | K::MERGE
+                ) =>
+            {
+                readings = readings.saturating_mul(opened.max(1));
+            }
+            _ => {}
+        }
+        opened = if token.token == Token::LParen { opened + 1 } else { 0 };
+        budget = budget.checked_sub(readings).ok_or_else(|| {
+            Error::invalid("The statement is nested too deeply: too many subqueries open with several parentheses")
+        })?;
+    }
+    Ok(())
+}
+
 /// Makes all double-quoted tokens names if one of them stands where only a name can, and strings otherwise.
 ///
 /// Inside a query a string stays marked as double-quoted, so that one that spells a column can be refused.
