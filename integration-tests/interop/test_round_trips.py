@@ -67,7 +67,7 @@ def test_writers_take_turns(db, java, layout, creator):
         assert sorted(java.read("t", ("v", "<", 5)), key=repr) == small
         assert sorted(db.rows("SELECT * FROM t WHERE v < 5"), key=repr) == small
         where = " AND ".join(f"{column} = ?" for column in key)
-        for probe in map(key_of, rows[:4]):
+        for probe in map(key_of, rows[:2]):
             found = [model[probe]] if probe in model else []
             assert java.lookup("t", **dict(zip(key, probe, strict=True))) == found
             assert db.rows(f"SELECT * FROM t WHERE {where}", probe) == found

@@ -67,8 +67,8 @@ def assert_shared_table_follows_java(db, java, options):
 
 
 @pytest.mark.parametrize("options", OPTIONS, ids=lambda options: " ".join(options))
-def test_option(db, java, options):
-    assert_shared_table_follows_java(db, java, options)
+def test_option(db, java_release, options):
+    assert_shared_table_follows_java(db, java_release("1.2.0"), options)
 
 
 def test_descending_sequence_field(db, java_release):
