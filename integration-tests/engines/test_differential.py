@@ -55,6 +55,8 @@ class History:
         if lookup and "sequence.field" in engine:
             # Whether a tombstone outlives a compaction depends on levels, which can differ.
             self.retractions = []
+        # Java hides level 0 of these tables even from incremental reads, which then find nothing.
+        self.java_reads_changes = producer not in ("none", "input") or not (first_row or vectors)
         self.options = {
             **engine,
             **self.rng.choice(
@@ -123,7 +125,8 @@ class History:
             assert self.by_key(self.db.rows(f"SELECT * FROM {table}")) == self.rows, table
         (logged, read_by_us), (expected, _) = self.changelogs("mixed"), self.changelogs("theirs")
         assert logged == expected
-        assert sorted(read_by_us, key=repr) == sorted(expected, key=repr)
+        if self.java_reads_changes:
+            assert sorted(read_by_us, key=repr) == sorted(expected, key=repr)
 
 
 @pytest.mark.parametrize("seed", SEEDS)
