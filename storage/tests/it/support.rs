@@ -86,7 +86,8 @@ impl Process {
             let data_type = serde_json::from_str(data_type).or_else(|_| serde_json::from_value(data_type.into()));
             DataField::new(0, name, data_type.unwrap())
         };
-        let options = options.iter().map(|option| option.split_once('=').unwrap());
+        // A background compaction would add snapshots and files at any moment, and drop tombstones that still count.
+        let options = options.iter().chain(&["write-only=true"]).map(|option| option.split_once('=').unwrap());
         let definition = TableDefinition {
             fields: columns.iter().map(field).collect(),
             options: Options(options.map(|(key, value)| (key.to_owned(), value.to_owned())).collect()),
