@@ -150,9 +150,14 @@ impl Resolver<'_> {
             rows.push((side, row));
             kinds.push(kind as i8);
         };
+        let first_row = self.settings.rules.engine == MergeEngine::FirstRow;
         for &Logged { key, before } in logged {
             match (before, RowKind::is_retraction(merged.kinds[key])) {
                 (None, true) => {}
+                // Java logs a first row as it came.
+                (None, false) if first_row && merged.kinds[key] == RowKind::UpdateAfter as i8 => {
+                    emit(RowKind::UpdateAfter, AFTER, key);
+                }
                 (None, false) => emit(RowKind::Insert, AFTER, key),
                 (Some(before), true) => emit(RowKind::Delete, BEFORE, before),
                 (Some(before), false) => {
