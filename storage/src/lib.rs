@@ -13,6 +13,7 @@ pub mod format;
 pub mod history;
 pub mod inspect;
 pub mod io;
+pub mod maintain;
 pub mod merge;
 pub mod names;
 pub mod read;

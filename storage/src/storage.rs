@@ -7,6 +7,7 @@ use crate::Result;
 use crate::cache::Cache;
 use crate::commit::Committers;
 use crate::compact::Compactors;
+use crate::maintain::{Pins, Schedule};
 use crate::write::Budget;
 
 #[derive(Debug, Clone)]
@@ -28,6 +29,8 @@ pub struct Storage {
     pub(crate) write_budget: Arc<Budget>,
     pub(crate) committers: Committers,
     pub(crate) compactors: Compactors,
+    pub(crate) pins: Pins,
+    pub(crate) upkeep: Schedule,
     /// Goes up while queries read, so that background work can give way.
     pub(crate) scanned_blocks: AtomicU64,
 }
@@ -39,6 +42,8 @@ impl Storage {
             write_budget: Budget::new(config.write_buffer_bytes as usize),
             committers: Committers::default(),
             compactors: Compactors::default(),
+            pins: Pins::default(),
+            upkeep: Schedule::default(),
             scanned_blocks: AtomicU64::new(0),
         }))
     }

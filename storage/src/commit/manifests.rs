@@ -103,10 +103,10 @@ impl<'a> ManifestWriter<'a> {
         })
     }
 
-    /// The same files in fewer manifests, if it is time for that.
-    pub async fn merge(&self, mut manifests: Vec<ManifestMeta>) -> Result<Vec<ManifestMeta>> {
+    /// The same files in fewer manifests, if it is time for that or `all` are to be merged.
+    pub async fn merge(&self, mut manifests: Vec<ManifestMeta>, all: bool) -> Result<Vec<ManifestMeta>> {
         let mut merged = Vec::new();
-        for meta in manifests.split_off(self.merge_from(&manifests)?) {
+        for meta in manifests.split_off(if all { 0 } else { self.merge_from(&manifests)? }) {
             merged.push(self.table.manifest(&meta).await?);
         }
         // A DELETE whose ADD is in an earlier manifest has to stay.

@@ -48,6 +48,8 @@ pub(crate) struct Change {
     pub edits: FileEdits,
     /// Set by a compaction, whose files keep their sequence numbers: all files of the buckets that it worked on.
     pub compacted: Option<Vec<Arc<ManifestEntry>>>,
+    /// Rewrites all manifests, in a snapshot that changes no file.
+    pub merges_manifests: bool,
 }
 
 impl Change {
@@ -60,6 +62,7 @@ impl Change {
             read_rows: Predicate::True,
             edits: FileEdits::default(),
             compacted: None,
+            merges_manifests: false,
         }
     }
 

@@ -40,6 +40,7 @@ pub(super) enum Verdict {
 pub(super) struct Plan {
     pub kind: CommitKind,
     pub schema_id: i64,
+    pub merges_manifests: bool,
     pub entries: Vec<ManifestEntry>,
     pub changelog: Vec<ManifestEntry>,
     pub vectors: VectorFiles,
@@ -60,7 +61,8 @@ pub(super) async fn plan(change: &Change, latest: Option<&Snapshot>) -> Result<V
         check_unchanged(table, lookups.snapshot.as_deref(), latest, &Predicate::True).await?;
     }
     let mut plan = Plan {
-        kind: CommitKind::Append,
+        kind: if change.merges_manifests { CommitKind::Compact } else { CommitKind::Append },
+        merges_manifests: change.merges_manifests,
         schema_id,
         entries: staged.entries.clone(),
         changelog: Vec::new(),

@@ -136,7 +136,9 @@ fn acknowledge(outcome: Result<Written, Failure>, replies: Vec<Reply>) {
     tokio::spawn(async move {
         let outcome = match outcome {
             Ok(written) => {
+                let (table, schema_id) = (written.table.clone(), written.snapshot.schema_id);
                 written.compact().await;
+                crate::maintain::after_commit(&table, schema_id).await;
                 Ok(())
             }
             Err(failure) => Err(Error::from(failure)),

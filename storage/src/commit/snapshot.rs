@@ -64,7 +64,7 @@ pub(super) async fn prepare(
         changelog_list = Some(writer.write_file("manifest-list", &manifests).await?);
     }
     let (changelog_manifest_list, changelog_manifest_list_size) = changelog_list.unzip();
-    let base = writer.merge(base).await?;
+    let base = writer.merge(base, plan.merges_manifests).await?;
     let (base_manifest_list, base_size) = writer.write_file("manifest-list", &base).await?;
 
     let user = table.schema().options.get("commit.user-prefix").map(|prefix| format!("{prefix}_")).unwrap_or_default();

@@ -32,6 +32,8 @@ pub(super) struct Request {
     pub strategy: Strategy,
     /// The files of an overwrite. Like the overwrite itself, their compaction leaves no changelog.
     pub unlogged: HashSet<String>,
+    /// The snapshot that was loaded last, which keeps its files from expiring.
+    pub pinned: Option<Arc<crate::spec::Snapshot>>,
 }
 
 enum Task {
@@ -41,7 +43,7 @@ enum Task {
 
 impl Request {
     pub fn new(table: Table, buckets: HashSet<BucketId>, strategy: Strategy) -> Self {
-        Self { table, options: Options::default(), buckets, strategy, unlogged: HashSet::new() }
+        Self { table, options: Options::default(), buckets, strategy, unlogged: HashSet::new(), pinned: None }
     }
 
     pub async fn run(mut self, control: &Control) -> Result<()> {
@@ -82,7 +84,7 @@ impl Request {
         if entries.iter().any(|entry| entry.file.schema_id > self.table.schema().id) {
             self.reload().await?;
         }
-        Bucket::group(&self.table, &snapshot, entries).await
+        Bucket::group(&self.table, self.pinned.insert(snapshot), entries).await
     }
 
     /// Returns the buckets that need another round.

@@ -42,7 +42,7 @@ fn is_valid_name(name: &str) -> bool {
 }
 
 impl Table {
-    fn tag_path(&self, name: &str) -> String {
+    pub(crate) fn tag_path(&self, name: &str) -> String {
         format!("{}/tag/{FILE_PREFIX}{name}", self.location())
     }
 
@@ -60,13 +60,10 @@ impl Table {
         if !is_valid_name(name) {
             return Ok(None);
         }
-        let path = self.tag_path(name);
-        let Some(json) = self.io().try_read(&path).await? else { return Ok(None) };
-        let snapshot = Snapshot::from_json(&json).map_err(|error| error.in_file(&path))?;
-        Ok(Some(Tag { name: name.to_owned(), snapshot: Arc::new(snapshot) }))
+        Ok(self.pin(&self.tag_path(name)).await?.map(|snapshot| Tag { name: name.to_owned(), snapshot }))
     }
 
-    /// Tags a snapshot, by default the latest. Java's expiry removes the tag after `retained`.
+    /// Tags a snapshot, by default the latest. Expiry removes the tag after `retained`.
     pub async fn create_tag(&self, name: &str, snapshot: Option<i64>, retained: Option<Duration>) -> Result<()> {
         if !is_valid_name(name) {
             let rule = format!("it must have 1 to {LONGEST_NAME} bytes, and no '/' or control character");

@@ -20,6 +20,12 @@ pub struct DirEntry {
     pub is_dir: bool,
 }
 
+#[derive(Debug, Clone, Copy)]
+pub struct FileStatus {
+    pub bytes: u64,
+    pub modified_millis: i64,
+}
+
 /// The store that holds a warehouse.
 #[derive(Debug, Clone, Default)]
 #[non_exhaustive]
@@ -37,6 +43,15 @@ impl FileIo {
 
     pub async fn exists(&self, path: &str) -> Result<bool> {
         Ok(if_present(fs::metadata(path), "inspect", path)?.is_some())
+    }
+
+    /// `None` unless `path` is a plain file.
+    pub async fn status(&self, path: &str) -> Result<Option<FileStatus>> {
+        let Some(file) = if_present(fs::symlink_metadata(path), "inspect", path)?.filter(fs::Metadata::is_file) else {
+            return Ok(None);
+        };
+        let modified = chrono::DateTime::<chrono::Utc>::from(file.modified().map_err(|e| failed("inspect", path, &e))?);
+        Ok(Some(FileStatus { bytes: file.len(), modified_millis: modified.timestamp_millis() }))
     }
 
     /// The entries of a folder, in no order. A missing folder has none.
@@ -136,6 +151,25 @@ impl FileIo {
         .await
     }
 
+    /// Moves a file atomically, making `dir` but none above it. Returns false if the file is absent.
+    ///
+    /// A power cut can undo the move until the old folder is synced.
+    pub async fn move_into(&self, path: &str, dir: &str, name: &str) -> Result<bool> {
+        // If this fails for any reason but that the folder exists, so does the move.
+        let _ = fs::create_dir(dir);
+        match fs::rename(path, format!("{dir}/{name}")) {
+            Ok(()) => Ok(true),
+            Err(_) if !self.exists(path).await? => Ok(false),
+            Err(error) => Err(failed("move", path, &error)),
+        }
+    }
+
+    /// Makes the names in a folder durable, if it exists.
+    pub async fn sync_dir(&self, dir: &str) -> Result<()> {
+        let Some(opened) = if_present(fs::File::open(dir), "sync", dir)? else { return Ok(()) };
+        blocking("sync", dir, move |_| opened.sync_all()).await
+    }
+
     /// Swaps two folders: in one step where the file system can, and otherwise with a moment in which `b` is absent.
     pub async fn exchange(&self, a: &str, b: &str) -> Result<()> {
         let b = Path::new(b).to_owned();
@@ -161,6 +195,12 @@ impl FileIo {
     /// Deletes a file, if it exists.
     pub async fn delete(&self, path: &str) -> Result<()> {
         if_present(fs::remove_file(path), "delete", path).map(drop)
+    }
+
+    /// Deletes those of the files that exist.
+    pub async fn delete_all(&self, paths: Vec<String>) -> Result<()> {
+        let delete = |path: &String| if_present(fs::remove_file(path), "delete", path).map(drop);
+        tokio::task::spawn_blocking(move || paths.iter().try_for_each(delete)).await?
     }
 
     /// Deletes a file that nothing refers to, from a destructor. One that stays is harmless.

@@ -81,6 +81,8 @@ pub struct ScanMetrics {
 #[derive(Debug, Clone)]
 pub struct Scan {
     table: Table,
+    /// Keeps the files of its snapshots from expiring.
+    _pinned: crate::Contents,
     fields: Arc<[DataField]>,
     /// What stands in for NULL in some columns, each as an array of one value.
     defaults: HashMap<usize, ArrayRef>,
@@ -128,6 +130,7 @@ impl TableView {
         }
         let points = key_columns.iter().map(|&column| predicate.points(column).map(|points| points.len()));
         let scan = Scan {
+            _pinned: self.contents.clone(),
             table: self.table.clone(),
             defaults,
             plan: Arc::new(plan),

@@ -71,6 +71,11 @@ impl Table {
         &self.location
     }
 
+    /// The folder that holds those of snapshots, schemas, tags, changelogs and consumers.
+    pub fn metadata_dir(&self) -> &str {
+        &self.location
+    }
+
     pub fn schema(&self) -> &Arc<TableSchema> {
         &self.schema
     }
@@ -96,12 +101,18 @@ impl Table {
         Ok(self.other_schemas.lock().entry(id).or_insert(Arc::new(schema)).clone())
     }
 
+    /// The folder that holds the partitions.
+    pub(crate) fn data_dir(&self) -> String {
+        match self.schema.options.get("data-file.path-directory") {
+            Some(name) => format!("{}/{}", self.location, name.trim_matches('/')),
+            None => self.location.to_string(),
+        }
+    }
+
     /// The folder of a bucket's data files.
     pub fn bucket_dir(&self, partition: &BinaryRow, bucket: i32) -> Result<String> {
-        let directory = self.schema.options.get("data-file.path-directory");
-        let directory = directory.map(|name| format!("{}/", name.trim_matches('/'))).unwrap_or_default();
         let bucket = if bucket == crate::spec::POSTPONED_BUCKET { "postpone".to_owned() } else { bucket.to_string() };
-        Ok(format!("{}/{directory}{}bucket-{bucket}", self.location, partition_path(&self.schema, partition)?))
+        Ok(format!("{}/{}bucket-{bucket}", self.data_dir(), partition_path(&self.schema, partition)?))
     }
 
     pub fn index_path(&self, name: &str) -> String {
@@ -114,7 +125,7 @@ fn schema_path(location: &str, id: i64) -> String {
 }
 
 /// The numbers of the files named `prefix` and a number, in ascending order.
-async fn numbered_files(io: &FileIo, dir: &str, prefix: &str) -> Result<Vec<i64>> {
+pub(crate) async fn numbered_files(io: &FileIo, dir: &str, prefix: &str) -> Result<Vec<i64>> {
     let entries = io.list(dir).await?;
     let mut ids: Vec<i64> = entries.iter().filter_map(|entry| entry.name.strip_prefix(prefix)?.parse().ok()).collect();
     ids.sort_unstable();

@@ -20,17 +20,21 @@ impl Table {
         numbered_files(&self.io, &self.snapshot_dir(), "snapshot-").await
     }
 
+    /// Its files are safe from this process's expiry while the result is held.
     pub async fn snapshot(&self, id: i64) -> Result<Option<Arc<Snapshot>>> {
-        let path = self.snapshot_path(id);
-        let Some(json) = self.io.try_read(&path).await? else { return Ok(None) };
-        Snapshot::from_json(&json).map(|snapshot| Some(Arc::new(snapshot))).map_err(|error| error.in_file(&path))
+        self.pin(&self.snapshot_path(id)).await
+    }
+
+    /// The id in the file `LATEST` or `EARLIEST`, which may be out of date.
+    pub(crate) async fn hinted_id(&self, name: &str) -> Result<Option<i64>> {
+        let hint = self.io.try_read(&format!("{}/{name}", self.snapshot_dir())).await?;
+        Ok(hint.and_then(|hint| str::from_utf8(&hint).ok()?.trim().parse().ok()))
     }
 
     /// `None` if nothing was ever committed.
     pub async fn latest_snapshot(&self) -> Result<Option<Arc<Snapshot>>> {
-        let hint = self.io.try_read(&format!("{}/LATEST", self.snapshot_dir())).await?;
         // The successor is probed first: expiry removes the older of the two before the newer.
-        if let Some(id) = hint.and_then(|hint| str::from_utf8(&hint).ok()?.trim().parse::<i64>().ok())
+        if let Some(id) = self.hinted_id("LATEST").await?
             && !self.io.exists(&self.snapshot_path(id.saturating_add(1))).await?
             && let Some(snapshot) = self.snapshot(id).await?
         {

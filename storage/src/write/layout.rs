@@ -57,6 +57,7 @@ pub(crate) struct Layout {
     pub compression: String,
     pub target_file_bytes: u64,
     pub stats: StatsLayout,
+    _running: Arc<crate::maintain::RunningWrite>,
 }
 
 pub(crate) fn target_file_bytes(schema: &TableSchema) -> Result<u64> {
@@ -93,6 +94,7 @@ impl Layout {
             && buckets != BucketMode::Postponed
             && options.is("changelog-producer", "input");
         Ok(Arc::new(Self {
+            _running: table.storage().pins.start_write(&table),
             role,
             level,
             buckets,

@@ -48,7 +48,7 @@ pub(crate) async fn describe(session: &Session, parsed: &Parsed) -> Result<(Opti
         Statement::Change(statement) if has_parameters => (None, change::describe(session, parsed, statement).await?),
         Statement::Ddl(statement) if !has_parameters => (ddl::result_schema(statement), Vec::new()),
         Statement::ShowSettings(_) => (Some(settings::schema()), Vec::new()),
-        Statement::Call(_) => (None, Vec::new()),
+        Statement::Call(statement) => (call::result_schema(statement), Vec::new()),
         _ if has_parameters => return Err(Error::unsupported("A parameter in this kind of statement")),
         _ => (None, Vec::new()),
     };
@@ -70,7 +70,7 @@ pub(crate) async fn execute(session: &Session, parsed: &Parsed, parameters: &[Re
         Statement::Truncate { table, partition } => {
             partition::truncate(session, table, partition).await.map(|()| Outcome::Count(0))?
         }
-        Statement::Call(statement) => call::execute(session, statement, &bound).await.map(|()| Outcome::Count(0))?,
+        Statement::Call(statement) => call::execute(session, statement, &bound).await?,
         Statement::Ddl(statement) => ddl::execute(session, statement).await?,
         Statement::ShowSettings(key) => Outcome::Rows(Rows::from_batch(settings::show(session, key.as_deref())?)),
         Statement::Session(change) => settings::change(session, change).await.map(|()| Outcome::Count(0))?,

@@ -3,11 +3,11 @@
 use std::collections::HashSet;
 
 use paimon_storage::compact::{Compaction, Strategy};
-use paimon_storage::spec::{BinaryRow, Options, check_option, known_options};
+use paimon_storage::spec::BinaryRow;
 use paimon_storage::{Table, TableView};
 
 use super::cluster::Order;
-use super::{Arguments, duration, partitions, rewrite};
+use super::{Arguments, duration, parse_options, partitions, rewrite};
 use crate::{Error, Result, Session};
 
 /// The options that start like this change how a compaction works, but not what the table's rows are.
@@ -47,7 +47,8 @@ pub(super) async fn execute(arguments: Arguments<'_>) -> Result<()> {
         Some("minor") => Strategy::Minor,
         Some(other) => return Err(Error::invalid(format!("`compact_strategy` is 'full' or 'minor', not '{other}'"))),
     };
-    let options = options.as_deref().map(parse_options).transpose()?.unwrap_or_default();
+    let options =
+        options.as_deref().map(|text| parse_options(text, &TUNING, "a compaction")).transpose()?.unwrap_or_default();
     let idle_time = idle_time.as_deref().map(duration).transpose()?;
     let (session, _, table) = arguments.table(name).await?;
     let partitions = chosen_partitions(&session, &table, partitions, condition).await?;
@@ -72,18 +73,4 @@ async fn chosen_partitions(
         (Some(_), Some(_)) => return Err(Error::invalid("Give `partitions` or `where`, not both")),
     };
     Ok(Some(chosen.into_iter().collect()))
-}
-
-fn parse_options(text: &str) -> Result<Options> {
-    let option = |pair: &str| {
-        let malformed = || Error::invalid(format!("'{pair}' in `options` is not of the form key=value"));
-        let (key, value) = pair.split_once('=').map(|(key, value)| (key.trim(), value.trim())).ok_or_else(malformed)?;
-        let value = check_option(key, value)?;
-        let is_known = known_options().any(|known| known == key);
-        if TUNING.iter().any(|start| key.starts_with(start)) && (is_known || key.starts_with("parquet.")) {
-            return Ok((key.to_owned(), value.to_owned()));
-        }
-        Err(Error::invalid(format!("'{key}' is not an option that a compaction can be given")))
-    };
-    text.split(',').filter(|pair| !pair.trim().is_empty()).map(option).collect::<Result<_>>().map(Options)
 }

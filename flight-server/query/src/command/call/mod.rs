@@ -4,30 +4,54 @@ mod cluster;
 mod compact;
 mod partitions;
 mod rewrite;
+mod upkeep;
 
 use std::time::Duration;
 
-use arrow::datatypes::DataType;
+use arrow::array::RecordBatch;
+use arrow::datatypes::{DataType, SchemaRef};
 use paimon_storage::Table;
 use paimon_storage::names::{did_you_mean, same_name};
-use paimon_storage::spec::parse_duration;
+use paimon_storage::spec::{Options, check_option, known_options, parse_duration};
 
 use super::parameters::Bound;
 use super::sink;
 use crate::engine::bind::Binder;
 use crate::engine::source::Sources;
 use crate::sql::{Call, parse_name};
-use crate::{Error, ErrorKind, Result, Session};
+use crate::{Error, ErrorKind, Outcome, Result, Rows, Session};
 
-const PROCEDURES: [&str; 3] = ["compact", "create_tag", "rescale"];
+const PROCEDURES: [&str; 12] = [
+    "clear_consumers",
+    "compact",
+    "compact_manifest",
+    "create_tag",
+    "expire_partitions",
+    "expire_snapshots",
+    "expire_tags",
+    "mark_partition_done",
+    "purge_files",
+    "remove_orphan_files",
+    "rescale",
+    "reset_consumer",
+];
 
-pub(super) async fn execute(session: &Session, call: &Call, bound: &Bound) -> Result<()> {
+pub(super) fn result_schema(call: &Call) -> Option<SchemaRef> {
+    upkeep::result_schema(&call.procedure.last()?.to_ascii_lowercase())
+}
+
+pub(super) async fn execute(session: &Session, call: &Call, bound: &Bound) -> Result<Outcome> {
     let (catalog, procedure) = match &call.procedure[..] {
         [catalog @ .., sys, procedure] if same_name(sys, "sys") && catalog.len() <= 1 => (catalog.first(), procedure),
         other => return Err(Error::not_found(format!("There is no procedure {}: all are in `sys`", other.join(".")))),
     };
     let arguments = Arguments { session, catalog, call, bound };
-    match procedure.to_ascii_lowercase().as_str() {
+    let name = procedure.to_ascii_lowercase();
+    if let Some(schema) = upkeep::result_schema(&name) {
+        let columns = upkeep::execute(&name, arguments).await?;
+        return Ok(Outcome::Rows(Rows::from_batch(RecordBatch::try_new(schema, columns)?)));
+    }
+    let done = match name.as_str() {
         "compact" => compact::execute(arguments).await,
         "create_tag" => create_tag(arguments).await,
         "rescale" => rewrite::rescale(arguments).await,
@@ -35,7 +59,8 @@ pub(super) async fn execute(session: &Session, call: &Call, bound: &Bound) -> Re
             let hint = did_you_mean(procedure, PROCEDURES);
             Err(Error::new(ErrorKind::Unimplemented, format!("The procedure sys.{procedure} is not supported.{hint}")))
         }
-    }
+    };
+    done.map(|()| Outcome::Count(0))
 }
 
 async fn create_tag(arguments: Arguments<'_>) -> Result<()> {
@@ -51,6 +76,21 @@ async fn create_tag(arguments: Arguments<'_>) -> Result<()> {
 
 fn duration(text: &str) -> Result<Duration> {
     parse_duration(text).ok_or_else(|| Error::invalid(format!("'{text}' is not a duration such as '7 d'")))
+}
+
+/// An `options` argument. Each key must start like one of `allowed`.
+fn parse_options(text: &str, allowed: &[&str], taker: &str) -> Result<Options> {
+    let option = |pair: &str| {
+        let malformed = || Error::invalid(format!("'{pair}' in `options` is not of the form key=value"));
+        let (key, value) = pair.split_once('=').map(|(key, value)| (key.trim(), value.trim())).ok_or_else(malformed)?;
+        let value = check_option(key, value)?;
+        let is_known = known_options().any(|known| known == key);
+        if allowed.iter().any(|start| key.starts_with(start)) && (is_known || key.starts_with("parquet.")) {
+            return Ok((key.to_owned(), value.to_owned()));
+        }
+        Err(Error::invalid(format!("'{key}' is not an option that {taker} can be given")))
+    };
+    text.split(',').filter(|pair| !pair.trim().is_empty()).map(option).collect::<Result<_>>().map(Options)
 }
 
 struct Arguments<'a> {
