@@ -35,7 +35,7 @@ const UNREADABLE: Rules = &[
     ("sequence.snapshot-ordering", When::True),
     ("primary-key.nullable", When::True),
     ("branch", When::Not(&["main"])),
-    ("scan.fallback-*branch", When::Set),
+    ("scan.fallback-*-branch", When::Set),
     ("scan.primary-branch", When::Set),
     ("chain-table.enabled", When::True),
     ("index-file-in-data-file-dir", When::True),

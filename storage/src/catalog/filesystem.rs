@@ -12,9 +12,10 @@ use tokio::sync::Mutex;
 use super::folders::{Scratch, holds_files, take_away};
 use super::names::{check_new_database, check_new_table, is_plain};
 use super::{Catalog, CreateMode, DEFAULT_DATABASE, Database, Identifier, StagedTable, TableDefinition};
+use crate::history::branch_of_suffix;
 use crate::io::FileIo;
 use crate::names::{did_you_mean, find_name, same_name};
-use crate::spec::{SchemaChange, TableSchema};
+use crate::spec::{Options, SchemaChange, TableSchema};
 use crate::{Error, ErrorKind, Result, Storage, Table, features};
 
 const DATABASE_SUFFIX: &str = ".db";
@@ -152,6 +153,10 @@ impl Catalog for FileSystemCatalog {
         &self.name
     }
 
+    fn options(&self) -> Options {
+        Options([("warehouse".to_owned(), self.warehouse.to_string())].into())
+    }
+
     async fn list_databases(&self) -> Result<Vec<String>> {
         let entries = self.io.list(&self.warehouse).await?;
         let names =
@@ -225,6 +230,11 @@ impl Catalog for FileSystemCatalog {
     }
 
     async fn get_table(&self, name: &Identifier) -> Result<Table> {
+        if let Some((table, suffix)) = name.table.split_once('$')
+            && let Some(branch) = branch_of_suffix(suffix)
+        {
+            return self.get_table(&Identifier::new(&name.database, table)).await?.branch(branch).await;
+        }
         if is_plain(&name.database)
             && is_plain(&name.table)
             && let Some(table) = self.load(&name.to_string(), &self.table_dir(name)).await?

@@ -5,7 +5,7 @@ use crate::io::FileIo;
 
 /// A hidden folder for a table or database on its way in or out. It is deleted with all that it holds.
 #[derive(Debug)]
-pub(super) struct Scratch {
+pub(crate) struct Scratch {
     io: FileIo,
     /// `None` once deleted.
     dir: Option<String>,
@@ -44,7 +44,7 @@ impl Drop for Scratch {
 }
 
 /// Takes the folder `dir` out of `parent` at once. Its files go when the result is deleted.
-pub(super) async fn take_away(io: &FileIo, parent: &str, dir: &str) -> Result<Scratch> {
+pub(crate) async fn take_away(io: &FileIo, parent: &str, dir: &str) -> Result<Scratch> {
     let scratch = Scratch::inside(io, parent).await?;
     io.rename(dir, &scratch.content).await?;
     Ok(scratch)

@@ -3,7 +3,7 @@
 //! Names ignore case and keep their spelling.
 
 mod filesystem;
-mod folders;
+pub(crate) mod folders;
 mod names;
 
 use std::collections::BTreeMap;
@@ -12,8 +12,8 @@ use std::fmt::{self, Debug, Display};
 use async_trait::async_trait;
 pub use filesystem::FileSystemCatalog;
 
-use crate::spec::SchemaChange;
 pub use crate::spec::TableDefinition;
+use crate::spec::{Options, SchemaChange};
 use crate::{Result, Table};
 
 /// The database that every catalog has.
@@ -64,6 +64,9 @@ pub enum CreateMode {
 pub trait Catalog: Debug + Send + Sync {
     fn name(&self) -> &str;
 
+    /// The settings that any user may see.
+    fn options(&self) -> Options;
+
     /// Sorted.
     async fn list_databases(&self) -> Result<Vec<String>>;
 
@@ -82,7 +85,7 @@ pub trait Catalog: Debug + Send + Sync {
     /// The name as the database and table were spelled when created.
     async fn resolve_table(&self, name: &Identifier) -> Result<Identifier>;
 
-    /// The table with the schema that it has now, whoever changed it last.
+    /// The table with the schema that it has now, whoever changed it last. `t$branch_b` is a branch of `t`.
     async fn get_table(&self, name: &Identifier) -> Result<Table>;
 
     /// The table in the folder `path`, or `None` if that is outside the warehouse. A relative path starts there.

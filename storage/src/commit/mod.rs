@@ -21,7 +21,7 @@ pub(crate) use live::LiveBuckets;
 use plan::Verdict;
 pub(crate) use plan::check_same_table;
 use publish::Outcome;
-pub(crate) use queue::{Committers, Work, submit};
+pub(crate) use queue::{Committers, Hold, Work, hold, submit};
 pub use replaced::PartitionSpec;
 pub(crate) use replaced::Replaced;
 

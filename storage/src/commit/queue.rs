@@ -25,6 +25,8 @@ pub(crate) enum Work {
     /// A small append that read nothing. It is routed and numbered only when its turn comes.
     Rows(Arc<Layout>, Buffer),
     Change(Box<Change>),
+    /// Is answered when its turn begins, and keeps the turn until the sender is dropped.
+    Hold(oneshot::Receiver<()>),
 }
 
 type Reply = oneshot::Sender<Result<()>>;
@@ -35,7 +37,7 @@ pub(crate) struct Committers(Mutex<HashMap<String, VecDeque<(Work, Reply)>>>);
 
 pub(crate) async fn submit(table: &Table, work: Work) -> Result<()> {
     let (reply, outcome) = oneshot::channel();
-    let (storage, location) = (table.storage().clone(), table.location().to_owned());
+    let (storage, location) = (table.storage().clone(), table.metadata_dir().to_owned());
     let idle = match storage.committers.0.lock().entry(location.clone()) {
         Entry::Occupied(mut queue) => {
             queue.get_mut().push_back((work, reply));
@@ -52,6 +54,14 @@ pub(crate) async fn submit(table: &Table, work: Work) -> Result<()> {
     outcome.await.unwrap_or_else(|_| Err(Failure::Unknown(Error::internal("its committer stopped")).into()))
 }
 
+/// While it lives, this process commits nothing to a table.
+pub(crate) type Hold = oneshot::Sender<()>;
+
+pub(crate) async fn hold(table: &Table) -> Result<Hold> {
+    let (hold, released) = oneshot::channel();
+    submit(table, Work::Hold(released)).await.map(|()| hold)
+}
+
 struct Committer {
     storage: Arc<Storage>,
     location: String,
@@ -61,6 +71,7 @@ struct Committer {
 enum Turn {
     Group(Arc<Layout>, Vec<(Buffer, Reply)>),
     Single(Box<Change>, Reply),
+    Hold(oneshot::Receiver<()>, Reply),
 }
 
 impl Committer {
@@ -68,6 +79,10 @@ impl Committer {
         while let Some(turn) = self.next_turn() {
             match turn {
                 Turn::Group(layout, members) => commit_group(&layout, members).await,
+                Turn::Hold(released, reply) => {
+                    let _ = reply.send(Ok(()));
+                    let _ = released.await;
+                }
                 Turn::Single(change, reply) => {
                     let outcome = commit(*change, &|| !reply.is_closed()).await;
                     acknowledge(outcome, vec![reply]);
@@ -81,6 +96,7 @@ impl Committer {
         let queue = queues.get_mut(&self.location)?;
         let (layout, buffer, reply) = match queue.pop_front() {
             Some((Work::Change(change), reply)) => return Some(Turn::Single(change, reply)),
+            Some((Work::Hold(released), reply)) => return Some(Turn::Hold(released, reply)),
             Some((Work::Rows(layout, buffer), reply)) => (layout, buffer, reply),
             None => {
                 queues.remove(&self.location);
@@ -95,7 +111,7 @@ impl Committer {
                 bytes += buffer.bytes();
                 bytes <= GROUP_BYTES && other.table.schema() == layout.table.schema()
             }
-            Work::Change(_) => false,
+            Work::Change(_) | Work::Hold(_) => false,
         };
         while let Some((Work::Rows(_, buffer), reply)) = queue.pop_front_if(&mut joins) {
             members.push((buffer, reply));

@@ -109,3 +109,8 @@ impl Table {
         Ok(idle.map(|entry| (entry.partition.clone(), entry.bucket)).collect())
     }
 }
+
+/// The level that a full compaction of a primary-key table writes.
+pub(crate) fn top_level(schema: &crate::spec::TableSchema) -> Result<i32> {
+    Ok(settings::Settings::new(schema)?.top_level)
+}

@@ -65,7 +65,7 @@ impl Request {
 
     async fn reload(&mut self) -> Result<()> {
         let table = &self.table;
-        let latest = Table::load(table.storage().clone(), table.io().clone(), table.name(), table.location()).await?;
+        let latest = table.reload().await?;
         if let Some(latest) = latest.filter(|latest| latest.schema().id > table.schema().id) {
             commit::check_same_table(table).await?;
             self.table = latest.with_options(&self.options);

@@ -46,11 +46,11 @@ struct State {
 impl Compactors {
     fn of(&self, table: &Table) -> Arc<Compactor> {
         let mut tables = self.tables.lock();
-        tables.get(table.location()).and_then(Weak::upgrade).unwrap_or_else(|| {
+        tables.get(table.metadata_dir()).and_then(Weak::upgrade).unwrap_or_else(|| {
             let cancelled = self.closed.child_token();
             let compactor = Arc::new(Compactor { turn: Default::default(), cancelled, state: Mutex::default() });
             tables.retain(|_, other| other.strong_count() > 0);
-            tables.insert(table.location().to_owned(), Arc::downgrade(&compactor));
+            tables.insert(table.metadata_dir().to_owned(), Arc::downgrade(&compactor));
             compactor
         })
     }

@@ -1,7 +1,12 @@
-//! A table's past: tags, time travel and incremental ranges.
+//! A table's past: tags, branches, time travel, incremental ranges and rollback.
 
+mod branches;
 mod incremental;
+mod parts;
+mod rollback;
 mod tags;
 mod travel;
 
+pub use branches::{MAIN_BRANCH, branch_of_suffix};
+pub use rollback::RollbackTarget;
 pub use tags::Tag;

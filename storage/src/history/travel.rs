@@ -33,12 +33,34 @@ impl Table {
 
     /// The latest snapshot that was committed at or before this time, in milliseconds since 1970.
     pub async fn timestamp_as_of(&self, millis: i64) -> Result<TableView> {
+        self.view_of(self.snapshot_at(millis).await?).await
+    }
+
+    pub(super) async fn last_snapshot_by(&self, millis: i64) -> Result<Option<Arc<Snapshot>>> {
         let ids = self.snapshot_ids().await?;
         let earlier = self.count_leading(&ids, |snapshot| snapshot.time_millis <= millis).await?;
-        if let Some(&id) = ids[..earlier].last() {
-            return self.view_of(self.existing_snapshot(id).await?).await;
+        match ids[..earlier].last() {
+            Some(&id) => self.existing_snapshot(id).await.map(Some),
+            None => Ok(None),
         }
-        let earliest = match ids.first() {
+    }
+
+    /// The earliest snapshot, tagged ones included, that was committed at or after this time.
+    pub async fn first_version_from(&self, millis: i64) -> Result<Snapshot> {
+        let (ids, tags) = (self.snapshot_ids().await?, self.tags().await?);
+        let earlier = self.count_leading(&ids, |snapshot| snapshot.time_millis < millis).await?;
+        let tagged = tags.iter().filter(|tag| tag.snapshot.time_millis >= millis).map(|tag| tag.snapshot.id);
+        let id = tagged.chain(ids.get(earlier).copied()).min().ok_or_else(|| {
+            Error::not_found(format!("table {} has no snapshot from {} or later", self.name(), spell_time(millis)))
+        })?;
+        self.retained_snapshot(id).await
+    }
+
+    pub(super) async fn snapshot_at(&self, millis: i64) -> Result<Arc<Snapshot>> {
+        if let Some(snapshot) = self.last_snapshot_by(millis).await? {
+            return Ok(snapshot);
+        }
+        let earliest = match self.snapshot_ids().await?.first() {
             Some(&id) => format!("its earliest is from {}", spell_time(self.existing_snapshot(id).await?.time_millis)),
             None => "nothing has been written to it".to_owned(),
         };

@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use arrow::array::{Array, ArrayRef, Int32Array, Int64Array, RecordBatch, StringArray, TimestampMicrosecondArray};
-use arrow::datatypes::{Field, Schema, SchemaRef};
+use arrow::datatypes::{Field, Schema};
 
 use crate::Result;
 
@@ -46,17 +46,13 @@ impl<'a, T> Columns<'a, T> {
         self.with(name, array)
     }
 
-    fn with(mut self, name: &str, array: impl Array + 'static) -> Self {
+    pub fn with(mut self, name: &str, array: impl Array + 'static) -> Self {
         self.fields.push(Field::new(name, array.data_type().clone(), true));
         self.arrays.push(Arc::new(array));
         self
     }
 
-    pub fn schema(&self) -> SchemaRef {
-        Arc::new(Schema::new(self.fields.clone()))
-    }
-
     pub fn finish(self) -> Result<RecordBatch> {
-        Ok(RecordBatch::try_new(self.schema(), self.arrays)?)
+        Ok(RecordBatch::try_new(Arc::new(Schema::new(self.fields)), self.arrays)?)
     }
 }

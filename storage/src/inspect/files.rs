@@ -6,7 +6,7 @@ use itertools::Itertools;
 
 use super::columns::Columns;
 use crate::spec::{BinaryRow, DataField, DataFileMeta, Datum, ManifestEntry, TableSchema, TypeKind};
-use crate::{Contents, Error, Result, TableView};
+use crate::{Result, Table};
 
 /// A file, with its binary values spelled out.
 pub(super) struct File {
@@ -42,13 +42,13 @@ pub(super) fn files(files: &[File]) -> Columns<'_, File> {
         .optional_text("file_source", |file| file.entry.file.file_source.map(source))
 }
 
-pub(super) async fn describe(view: &TableView) -> Result<Vec<File>> {
-    let (table, schema) = (&view.table, view.table.schema());
-    let Contents::Snapshot(snapshot) = &view.contents else {
-        return Err(Error::unsupported("an incremental read of `$files` is not supported"));
-    };
-    let Some(snapshot) = snapshot else { return Ok(Vec::new()) };
-    let partition_types = schema.types_of(&schema.partition_columns()?);
+pub(super) fn spell_partition(table: &Table, partition: &BinaryRow) -> Result<String> {
+    let types = table.schema().types_of(&table.schema().partition_columns()?);
+    Ok(format!("{{{}}}", spell(partition, &types, Datum::cast_text)?))
+}
+
+pub(super) async fn describe(table: &Table, entries: Vec<Arc<ManifestEntry>>) -> Result<Vec<File>> {
+    let schema = table.schema();
     let key_types = schema.types_of(&schema.key_columns()?);
     let key = |row: &BinaryRow| match key_types.is_empty() {
         true => Ok(None),
@@ -56,7 +56,7 @@ pub(super) async fn describe(view: &TableView) -> Result<Vec<File>> {
     };
     let by_name: Vec<&DataField> = schema.fields.iter().sorted_by_key(|field| &field.name).collect();
     let mut files = Vec::new();
-    for entry in table.live_files(&table.data_manifests(snapshot).await?, |_| Ok(true)).await? {
+    for entry in entries {
         let file = &entry.file;
         let path = match &file.external_path {
             Some(path) => path.clone(),
@@ -64,7 +64,7 @@ pub(super) async fn describe(view: &TableView) -> Result<Vec<File>> {
         };
         let written = table.schema_by_id(file.schema_id).await?;
         files.push(File {
-            partition: format!("{{{}}}", spell(&entry.partition, &partition_types, Datum::cast_text)?),
+            partition: spell_partition(table, &entry.partition)?,
             path,
             min_key: key(&file.min_key)?,
             max_key: key(&file.max_key)?,

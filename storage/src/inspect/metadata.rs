@@ -1,11 +1,15 @@
-//! `$snapshots`, `$schemas`, `$options` and `$tags`.
+//! The system tables of a table's definition and history, which need no manifest.
 
 use std::sync::Arc;
 use std::time::Duration;
 
+use arrow::array::RecordBatch;
+use itertools::Itertools;
+
 use super::columns::Columns;
+use crate::Result;
 use crate::history::Tag;
-use crate::spec::{Snapshot, TableSchema};
+use crate::spec::{DataField, Options, Snapshot, TableSchema};
 
 pub(super) fn snapshots(snapshots: &[Arc<Snapshot>]) -> Columns<'_, Arc<Snapshot>> {
     Columns::of(snapshots)
@@ -35,8 +39,32 @@ pub(super) fn schemas(schemas: &[Arc<TableSchema>]) -> Columns<'_, Arc<TableSche
         .millis("update_time", |schema| schema.time_millis)
 }
 
-pub(super) fn options<'a>(options: &'a [(&'a String, &'a String)]) -> Columns<'a, (&'a String, &'a String)> {
-    Columns::of(options).text("key", |option| option.0).text("value", |option| option.1)
+pub(super) fn options(options: &Options) -> Result<RecordBatch> {
+    let options = options.0.iter().collect_vec();
+    Columns::of(&options).text("key", |option| option.0).text("value", |option| option.1).finish()
+}
+
+pub(super) fn aggregation_fields(schema: &TableSchema) -> Result<RecordBatch> {
+    let list = |field: &DataField, keys: bool| {
+        let prefix = format!("fields.{}.", field.name);
+        let options = schema.options.0.iter().filter(|(key, _)| key.starts_with(&prefix));
+        format!("[{}]", options.map(|(key, value)| if keys { key } else { value }).join(", "))
+    };
+    Columns::of(&schema.fields)
+        .text("field_name", |field| &field.name)
+        .text("field_type", |field| field.data_type.to_string())
+        .text("function", |field| list(field, false))
+        .text("function_options", |field| list(field, true))
+        .optional_text("comment", |field| field.description.as_ref())
+        .finish()
+}
+
+pub(super) fn branches(branches: &[(String, i64)]) -> Result<RecordBatch> {
+    Columns::of(branches).text("branch_name", |branch| &branch.0).millis("create_time", |branch| branch.1).finish()
+}
+
+pub(super) fn consumers(consumers: &[(String, i64)]) -> Result<RecordBatch> {
+    Columns::of(consumers).text("consumer_id", |row| &row.0).long("next_snapshot_id", |row| row.1).finish()
 }
 
 pub(super) fn tags(tags: &[Tag]) -> Columns<'_, Tag> {

@@ -1,114 +1,185 @@
 //! System tables: a table's metadata as rows, with Java's columns and spellings. Times are in UTC.
 
 mod columns;
+mod contents;
 mod files;
+mod global;
 mod metadata;
 
-use arrow::array::RecordBatch;
+use std::sync::Arc;
+
+use arrow::array::{Array, ArrayRef, Int64Array, RecordBatch, StringArray};
 use arrow::datatypes::SchemaRef;
+pub use global::{SYS_DATABASE, SYS_TABLES, read_sys_table};
 
-use crate::names::did_you_mean;
-use crate::{Error, Result, TableView};
+use crate::names::{did_you_mean, same_name};
+use crate::read::RowFilter;
+use crate::spec::{ManifestEntry, Snapshot};
+use crate::{Contents, Error, Result, Table, TableView};
 
-/// Its rows are the table's own, so the reader serves it: see [`TableView::audit_log`].
-pub const AUDIT_LOG: &str = "audit_log";
-
-/// Java's other system tables.
-const UNSUPPORTED: [&str; 11] = [
-    "aggregation_fields",
-    "binlog",
-    "branches",
-    "buckets",
-    "consumers",
-    "manifests",
-    "partitions",
-    "ro",
-    "row_tracking",
-    "statistics",
-    "table_indexes",
-];
+/// What can follow the `$` in a table's name.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Suffix {
+    /// The table's own rows with their kinds: see [`TableView::audit_log`].
+    AuditLog,
+    /// The same, with each value in an array.
+    Binlog,
+    ReadOptimized,
+    Metadata(SystemTable),
+}
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub enum SystemTable {
-    Snapshots,
-    Schemas,
-    Options,
+    AggregationFields,
+    Branches,
+    Buckets,
+    Consumers,
     Files,
+    Manifests,
+    Options,
+    Partitions,
+    Schemas,
+    Snapshots,
+    Statistics,
+    TableIndexes,
     Tags,
 }
 
-impl SystemTable {
-    const ALL: [Self; 5] = [Self::Snapshots, Self::Schemas, Self::Options, Self::Files, Self::Tags];
+const SUFFIXES: [(&str, Suffix); 16] = [
+    ("aggregation_fields", Suffix::Metadata(SystemTable::AggregationFields)),
+    ("audit_log", Suffix::AuditLog),
+    ("binlog", Suffix::Binlog),
+    ("branches", Suffix::Metadata(SystemTable::Branches)),
+    ("buckets", Suffix::Metadata(SystemTable::Buckets)),
+    ("consumers", Suffix::Metadata(SystemTable::Consumers)),
+    ("files", Suffix::Metadata(SystemTable::Files)),
+    ("manifests", Suffix::Metadata(SystemTable::Manifests)),
+    ("options", Suffix::Metadata(SystemTable::Options)),
+    ("partitions", Suffix::Metadata(SystemTable::Partitions)),
+    ("ro", Suffix::ReadOptimized),
+    ("schemas", Suffix::Metadata(SystemTable::Schemas)),
+    ("snapshots", Suffix::Metadata(SystemTable::Snapshots)),
+    ("statistics", Suffix::Metadata(SystemTable::Statistics)),
+    ("table_indexes", Suffix::Metadata(SystemTable::TableIndexes)),
+    ("tags", Suffix::Metadata(SystemTable::Tags)),
+];
 
-    /// From what follows the `$` in a table's name.
+impl Suffix {
     pub fn named(name: &str) -> Result<Self> {
-        let lowered = name.to_ascii_lowercase();
-        if let Some(table) = Self::ALL.into_iter().find(|table| table.name() == lowered) {
-            return Ok(table);
+        if let Some((_, suffix)) = SUFFIXES.iter().find(|(known, _)| same_name(known, name)) {
+            return Ok(*suffix);
         }
-        if UNSUPPORTED.contains(&lowered.as_str()) || lowered.starts_with("branch_") {
+        if same_name(name, "row_tracking") {
             return Err(Error::unsupported(format!("`${name}` is not supported")));
         }
         let hint = did_you_mean(name, Self::names());
         Err(Error::not_found(format!("there is no system table `${name}`.{hint}")))
     }
 
-    /// All that can follow the `$`.
     pub fn names() -> impl Iterator<Item = &'static str> {
-        Self::ALL.into_iter().map(Self::name).chain([AUDIT_LOG])
+        SUFFIXES.into_iter().map(|(name, _)| name)
     }
+}
 
-    pub fn name(self) -> &'static str {
-        match self {
-            Self::Snapshots => "snapshots",
-            Self::Schemas => "schemas",
-            Self::Options => "options",
-            Self::Files => "files",
-            Self::Tags => "tags",
-        }
-    }
-
+impl SystemTable {
     /// Whether its rows are those of one version of the table, so that time travel applies to it.
     pub fn has_versions(self) -> bool {
-        matches!(self, Self::Files | Self::Options)
+        !matches!(self, Self::Branches | Self::Consumers | Self::Schemas | Self::Snapshots | Self::Tags)
     }
 
-    pub fn schema(self) -> SchemaRef {
-        match self {
-            Self::Snapshots => metadata::snapshots(&[]).schema(),
-            Self::Schemas => metadata::schemas(&[]).schema(),
-            Self::Options => metadata::options(&[]).schema(),
-            Self::Files => files::files(&[]).schema(),
-            Self::Tags => metadata::tags(&[]).schema(),
-        }
+    /// Whether it shows only definitions, and so also serves a table whose data cannot be read.
+    pub fn is_definition(self) -> bool {
+        !self.has_versions() || matches!(self, Self::Options | Self::AggregationFields)
     }
 
-    pub async fn read(self, view: &TableView) -> Result<RecordBatch> {
-        let table = &view.table;
+    pub async fn schema(self, table: &Table) -> Result<SchemaRef> {
+        Ok(self.rows(table, None, &Wanted::None).await?.schema())
+    }
+
+    /// `filters` are on the first column. They spare reading files, and rows that fail them may remain.
+    pub async fn read(self, view: &TableView, filters: &[Arc<dyn RowFilter>]) -> Result<RecordBatch> {
+        let Contents::Snapshot(snapshot) = &view.contents else {
+            return Err(Error::unsupported("an incremental read of a table's metadata is not supported"));
+        };
+        self.rows(&view.table, snapshot.as_deref(), &Wanted::Passing(filters)).await
+    }
+
+    async fn rows(self, table: &Table, snapshot: Option<&Snapshot>, wanted: &Wanted<'_>) -> Result<RecordBatch> {
         match self {
             Self::Snapshots => {
                 let mut snapshots = Vec::new();
-                for id in table.snapshot_ids().await? {
+                for id in wanted.among::<_, Int64Array>(table.snapshot_ids()).await? {
                     snapshots.extend(table.snapshot(id).await?);
                 }
                 metadata::snapshots(&snapshots).finish()
             }
             Self::Schemas => {
                 let mut schemas = Vec::new();
-                for id in table.schema_ids().await? {
+                for id in wanted.among::<_, Int64Array>(table.schema_ids()).await? {
                     schemas.push(table.schema_by_id(id).await?);
                 }
                 metadata::schemas(&schemas).finish()
             }
-            Self::Options => metadata::options(&table.schema().options.0.iter().collect::<Vec<_>>()).finish(),
-            Self::Files => files::files(&files::describe(view).await?).finish(),
             Self::Tags => {
                 let mut tags = Vec::new();
-                for name in table.tag_names().await? {
+                for name in wanted.among::<_, StringArray>(table.tag_names()).await? {
                     tags.extend(table.tag(&name).await?);
                 }
                 metadata::tags(&tags).finish()
             }
+            Self::Branches => {
+                let mut branches = Vec::new();
+                for name in wanted.among::<_, StringArray>(table.branch_names()).await? {
+                    let created = table.io().modified_millis(&table.branch_dir(&name)).await?;
+                    branches.extend(created.map(|millis| (name, millis)));
+                }
+                metadata::branches(&branches)
+            }
+            Self::Consumers => metadata::consumers(&table.consumers().await?),
+            Self::Options => metadata::options(&table.schema().options),
+            Self::AggregationFields => metadata::aggregation_fields(table.schema()),
+            Self::Files => files::files(&files::describe(table, wanted.files(table, snapshot).await?).await?).finish(),
+            Self::Partitions => contents::totals(table, &wanted.files(table, snapshot).await?, false),
+            Self::Buckets => contents::totals(table, &wanted.files(table, snapshot).await?, true),
+            Self::Manifests => contents::manifests(table, snapshot).await,
+            Self::TableIndexes => contents::indexes(table, snapshot).await,
+            Self::Statistics => contents::statistics(table, snapshot).await,
         }
+    }
+}
+
+/// Which values of a system table's first column are worth reading the rest for.
+enum Wanted<'a> {
+    None,
+    Passing(&'a [Arc<dyn RowFilter>]),
+}
+
+impl Wanted<'_> {
+    async fn among<T: Clone, A: Array + From<Vec<T>> + 'static>(
+        &self,
+        listing: impl Future<Output = Result<Vec<T>>>,
+    ) -> Result<Vec<T>> {
+        match self {
+            Self::None => Ok(Vec::new()),
+            Self::Passing(_) => self.retain::<T, A>(listing.await?),
+        }
+    }
+
+    fn retain<T: Clone, A: Array + From<Vec<T>> + 'static>(&self, mut values: Vec<T>) -> Result<Vec<T>> {
+        let Self::Passing(filters) = self else { return Ok(Vec::new()) };
+        for filter in *filters {
+            let column: ArrayRef = Arc::new(A::from(values.clone()));
+            let passed = filter.evaluate(vec![column], values.len())?;
+            values = values.into_iter().zip(&passed).filter(|(_, passes)| *passes == Some(true)).map(|v| v.0).collect();
+        }
+        Ok(values)
+    }
+
+    async fn files(&self, table: &Table, snapshot: Option<&Snapshot>) -> Result<Vec<Arc<ManifestEntry>>> {
+        let Some(snapshot) = snapshot else { return Ok(Vec::new()) };
+        let keep = |partition: &_| {
+            Ok(!self.retain::<_, StringArray>(vec![files::spell_partition(table, partition)?])?.is_empty())
+        };
+        table.live_files(&table.data_manifests(snapshot).await?, keep).await
     }
 }

@@ -54,6 +54,12 @@ impl FileIo {
         Ok(Some(FileStatus { bytes: file.len(), modified_millis: modified.timestamp_millis() }))
     }
 
+    /// When a file or folder last changed, in milliseconds since 1970, if it exists.
+    pub async fn modified_millis(&self, path: &str) -> Result<Option<i64>> {
+        let time = if_present(fs::metadata(path).and_then(|metadata| metadata.modified()), "inspect", path)?;
+        Ok(time.map(|time| chrono::DateTime::<chrono::Utc>::from(time).timestamp_millis()))
+    }
+
     /// The entries of a folder, in no order. A missing folder has none.
     pub async fn list(&self, dir: &str) -> Result<Vec<DirEntry>> {
         let mut entries = Vec::new();

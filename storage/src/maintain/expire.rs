@@ -80,7 +80,10 @@ impl Table {
     pub async fn expire_snapshots(&self, retention: &Retention) -> Result<usize> {
         features::check_write(self.schema())?;
         let changelogs = Retention::of_changelogs(&self.schema().options)?;
+        // A rollback must not remove the later snapshots while this removes the earlier ones.
+        let commits = crate::commit::hold(self).await?;
         let expired = retire_snapshots(self, retention, changelogs.is_some()).await?;
+        drop(commits);
         retire_changelogs(self).await?;
         self.sweep().await.map(|()| expired)
     }

@@ -22,6 +22,8 @@ pub use orphans::Orphans;
 pub(crate) use pins::{Pins, RunningWrite};
 pub(crate) use schedule::{Schedule, after_commit};
 
+pub(crate) use sweep::retire;
+
 use crate::commit::{self, Change, Work};
 use crate::write::{Layout, PartitionSpec, Staged};
 use crate::{Result, Table};
@@ -57,6 +59,21 @@ impl Table {
         let only_latest = Retention { min: 1, max: 1, cutoff_millis: i64::MAX, limit: i64::MAX };
         expire::retire_snapshots(self, &only_latest, false).await?;
         self.sweep().await
+    }
+
+    /// Deletes the files of what has been retired. The statement has taken effect by now, so this cannot fail it.
+    pub(crate) async fn free_retired(&self) {
+        if let Err(error) = self.sweep().await {
+            tracing::warn!(table = self.name(), %error, "files that are no longer needed stay until the next expiry");
+        }
+    }
+
+    /// Retires all that a branch held, once its folder has been moved to `dir`.
+    pub(crate) async fn retire_history(&self, dir: &str) -> Result<()> {
+        let mut files = references::tag_files(self, dir).await?;
+        files.extend(references::changelog_files(self, dir).await?);
+        files.extend(references::snapshot_files(self, dir).await?);
+        retire(self, files).await.map(drop)
     }
 
     fn empty_change(&self) -> Result<Change> {

@@ -18,7 +18,7 @@ fn retired_dir(table: &Table) -> String {
 }
 
 /// Takes snapshot, tag or changelog files out of the history, in order. Returns how many were still there.
-pub(super) async fn retire(table: &Table, files: Vec<String>) -> Result<usize> {
+pub(crate) async fn retire(table: &Table, files: Vec<String>) -> Result<usize> {
     let (dir, mut retired) = (retired_dir(table), 0);
     for file in files {
         retired +=

@@ -87,7 +87,10 @@ impl TableView {
 
         let (rules, keyed) = (MergeRules::new(table.schema())?, table.schema().has_primary_key());
         let (mut merged, mut index) = (false, Arc::default());
-        if let Contents::Snapshot(Some(snapshot)) = &self.contents {
+        if let Contents::Files(_, names) = &self.contents {
+            entries.retain(|entry| names.contains(&entry.file.file_name));
+        }
+        if let Contents::Snapshot(Some(snapshot)) | Contents::Files(snapshot, _) = &self.contents {
             merged = keyed;
             entries.retain(|entry| entry.file.level > 0 || !rules.hides_level_zero());
             if rules.deletion_vectors {
@@ -151,7 +154,9 @@ impl TableView {
         let mut manifests = Vec::new();
         match &self.contents {
             Contents::Snapshot(None) => {}
-            Contents::Snapshot(Some(snapshot)) => manifests = self.table.data_manifests(snapshot).await?,
+            Contents::Snapshot(Some(snapshot)) | Contents::Files(snapshot, _) => {
+                manifests = self.table.data_manifests(snapshot).await?;
+            }
             Contents::Deltas(snapshots) => {
                 for snapshot in snapshots {
                     manifests.extend_from_slice(&self.table.delta_manifests(snapshot).await?);
@@ -159,7 +164,7 @@ impl TableView {
                 // Spark's copy-on-write changes remove files in an APPEND, and Java cannot read those either.
                 if manifests.iter().any(|manifest| manifest.deleted_files > 0) {
                     return Err(Error::unsupported(
-                        "an incremental read over a commit that rewrote files is not supported",
+                        "an incremental read over a commit that rewrote files is not supported, but in scan mode 'diff'",
                     ));
                 }
             }
@@ -172,7 +177,7 @@ impl TableView {
                 }
             }
             Contents::Difference { .. } => {
-                return Err(Error::unsupported("an incremental read between tags is not supported"));
+                return Err(Error::invalid("a difference is not one scan: read its two sides"));
             }
         }
         Ok(manifests)

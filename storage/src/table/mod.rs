@@ -22,6 +22,7 @@ pub struct Table {
     io: FileIo,
     name: Arc<str>,
     location: Arc<str>,
+    metadata_dir: Arc<str>,
     schema: Arc<TableSchema>,
     other_schemas: Arc<Mutex<HashMap<i64, Arc<TableSchema>>>>,
 }
@@ -29,7 +30,8 @@ pub struct Table {
 impl Table {
     /// `name` is for messages. `location` is the table's folder, without a final slash.
     pub fn new(storage: Arc<Storage>, io: FileIo, name: &str, location: &str, schema: Arc<TableSchema>) -> Self {
-        Self { storage, io, name: name.into(), location: location.into(), schema, other_schemas: Arc::default() }
+        let (name, location): (_, Arc<str>) = (name.into(), location.into());
+        Self { storage, io, name, metadata_dir: location.clone(), location, schema, other_schemas: Arc::default() }
     }
 
     /// Opens the table at `location` with its latest schema, if there is a table.
@@ -41,6 +43,21 @@ impl Table {
         let Some(json) = io.try_read(&path).await? else { return Ok(None) };
         let schema = TableSchema::from_json(&json).map_err(|error| error.in_file(&path))?;
         Ok(Some(Self::new(storage, io, name, location, Arc::new(schema))))
+    }
+
+    /// The table as it is now, if it still exists.
+    pub async fn reload(&self) -> Result<Option<Self>> {
+        self.load_history(&self.name, &self.metadata_dir).await
+    }
+
+    /// The same files under the snapshots and schemas in `dir`, if there are any.
+    pub(crate) async fn load_history(&self, name: &str, dir: &str) -> Result<Option<Self>> {
+        let loaded = Self::load(self.storage.clone(), self.io.clone(), name, dir).await?;
+        Ok(loaded.map(|table| Self { location: self.location.clone(), ..table }))
+    }
+
+    pub(crate) fn with_metadata_dir(&self, dir: &str) -> Self {
+        Self { metadata_dir: dir.into(), other_schemas: Arc::default(), ..self.clone() }
     }
 
     /// The same table under another schema: an older one, or one with a statement's own options.
@@ -71,9 +88,9 @@ impl Table {
         &self.location
     }
 
-    /// The folder that holds those of snapshots, schemas, tags, changelogs and consumers.
+    /// The folder of this branch's snapshots, schemas, tags and consumers. The main branch's is the table's own.
     pub fn metadata_dir(&self) -> &str {
-        &self.location
+        &self.metadata_dir
     }
 
     pub fn schema(&self) -> &Arc<TableSchema> {
@@ -81,12 +98,12 @@ impl Table {
     }
 
     pub fn schema_path(&self, id: i64) -> String {
-        schema_path(&self.location, id)
+        schema_path(&self.metadata_dir, id)
     }
 
     /// In ascending order.
     pub async fn schema_ids(&self) -> Result<Vec<i64>> {
-        numbered_files(&self.io, &format!("{}/schema", self.location), "schema-").await
+        numbered_files(&self.io, &format!("{}/schema", self.metadata_dir), "schema-").await
     }
 
     pub async fn schema_by_id(&self, id: i64) -> Result<Arc<TableSchema>> {

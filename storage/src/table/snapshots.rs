@@ -8,11 +8,11 @@ use crate::spec::Snapshot;
 
 impl Table {
     pub fn snapshot_dir(&self) -> String {
-        format!("{}/snapshot", self.location)
+        format!("{}/snapshot", self.metadata_dir)
     }
 
     pub fn snapshot_path(&self, id: i64) -> String {
-        format!("{}/snapshot/snapshot-{id}", self.location)
+        format!("{}/snapshot/snapshot-{id}", self.metadata_dir)
     }
 
     /// In ascending order.

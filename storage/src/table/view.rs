@@ -1,5 +1,6 @@
 //! What a statement reads of a table, pinned from planning to its last batch.
 
+use std::collections::HashSet;
 use std::sync::Arc;
 
 use super::Table;
@@ -10,11 +11,13 @@ use crate::spec::{DataField, DataType, Snapshot, TypeKind};
 pub enum Contents {
     /// The merged rows of a snapshot. `None` is a table without commits.
     Snapshot(Option<Arc<Snapshot>>),
+    /// The merged rows of those files of a snapshot that have these names.
+    Files(Arc<Snapshot>, Arc<HashSet<String>>),
     /// The rows that these snapshots added, unmerged.
     Deltas(Vec<Arc<Snapshot>>),
     /// The changelog rows of these snapshots.
     Changelogs(Vec<Arc<Snapshot>>),
-    /// The rows of `after` that are new or changed since `before`.
+    /// The rows of `after` that are new or changed since `before`. It is read by comparing its [`TableView::sides`].
     Difference { before: Arc<Snapshot>, after: Arc<Snapshot> },
 }
 

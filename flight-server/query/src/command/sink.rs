@@ -9,6 +9,7 @@ use arrow::compute::kernels::zip::zip;
 use arrow::datatypes::{DataType, Schema};
 use futures::TryStreamExt;
 use paimon_storage::Table;
+use paimon_storage::history::branch_of_suffix;
 use paimon_storage::spec::{DataField, find_field};
 use paimon_storage::write::{PartitionSpec, TableWriter};
 
@@ -22,7 +23,8 @@ use crate::{BatchStream, Error, ErrorKind, Result, Session};
 /// The table that a statement writes, under the session's options.
 pub(super) async fn target(session: &Session, name: &[String]) -> Result<Table> {
     let (catalog, name) = session.resolve_table(name)?;
-    if name.table.contains(['$', '/']) {
+    let is_system = name.table.split_once('$').is_some_and(|(_, suffix)| branch_of_suffix(suffix).is_none());
+    if is_system || name.table.contains('/') {
         return Err(Error::invalid(format!("`{}` can only be read: write to a table by its own name", name.table)));
     }
     let table = catalog.get_table(&name).await?;

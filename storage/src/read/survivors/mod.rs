@@ -188,7 +188,7 @@ impl Merger {
 
     fn cache_key(&self, table: &Table, split: &Split) -> CacheKey {
         let lone = split.files.first().filter(|_| !split.merged).map(|file| &file.entry.file.file_name);
-        let bucket = (table.location(), split.partition.serialized(), split.bucket, lone);
+        let bucket = (table.metadata_dir(), split.partition.serialized(), split.bucket, lone);
         CacheKey::Survivors(format!("{bucket:?}{}", self.fingerprint).into())
     }
 

@@ -2,14 +2,16 @@
 
 mod cluster;
 mod compact;
+mod history;
 mod partitions;
 mod rewrite;
 mod upkeep;
 
+use std::sync::Arc;
 use std::time::Duration;
 
-use arrow::array::RecordBatch;
-use arrow::datatypes::{DataType, SchemaRef};
+use arrow::array::{ArrayRef, BooleanArray, RecordBatch};
+use arrow::datatypes::{DataType, Field, Schema, SchemaRef};
 use paimon_storage::Table;
 use paimon_storage::names::{did_you_mean, same_name};
 use paimon_storage::spec::{Options, check_option, known_options, parse_duration};
@@ -21,11 +23,10 @@ use crate::engine::source::Sources;
 use crate::sql::{Call, parse_name};
 use crate::{Error, ErrorKind, Outcome, Result, Rows, Session};
 
-const PROCEDURES: [&str; 12] = [
+const PROCEDURES: [&str; 11] = [
     "clear_consumers",
     "compact",
     "compact_manifest",
-    "create_tag",
     "expire_partitions",
     "expire_snapshots",
     "expire_tags",
@@ -37,7 +38,18 @@ const PROCEDURES: [&str; 12] = [
 ];
 
 pub(super) fn result_schema(call: &Call) -> Option<SchemaRef> {
-    upkeep::result_schema(&call.procedure.last()?.to_ascii_lowercase())
+    schema_of(&call.procedure.last()?.to_ascii_lowercase())
+}
+
+fn schema_of(procedure: &str) -> Option<SchemaRef> {
+    let succeeded = || Arc::new(Schema::new(vec![Field::new("result", DataType::Boolean, true)]));
+    let is_known = PROCEDURES.contains(&procedure) || history::PROCEDURES.contains(&procedure);
+    upkeep::result_schema(procedure).or_else(|| history::result_schema(procedure)).or_else(|| is_known.then(succeeded))
+}
+
+/// The result of a procedure that has nothing else to report.
+fn success() -> Vec<ArrayRef> {
+    vec![Arc::new(BooleanArray::from(vec![true]))]
 }
 
 pub(super) async fn execute(session: &Session, call: &Call, bound: &Bound) -> Result<Outcome> {
@@ -47,31 +59,20 @@ pub(super) async fn execute(session: &Session, call: &Call, bound: &Bound) -> Re
     };
     let arguments = Arguments { session, catalog, call, bound };
     let name = procedure.to_ascii_lowercase();
-    if let Some(schema) = upkeep::result_schema(&name) {
-        let columns = upkeep::execute(&name, arguments).await?;
-        return Ok(Outcome::Rows(Rows::from_batch(RecordBatch::try_new(schema, columns)?)));
-    }
-    let done = match name.as_str() {
-        "compact" => compact::execute(arguments).await,
-        "create_tag" => create_tag(arguments).await,
-        "rescale" => rewrite::rescale(arguments).await,
-        _ => {
-            let hint = did_you_mean(procedure, PROCEDURES);
-            Err(Error::new(ErrorKind::Unimplemented, format!("The procedure sys.{procedure} is not supported.{hint}")))
-        }
+    let Some(schema) = schema_of(&name) else {
+        let hint = did_you_mean(procedure, PROCEDURES.into_iter().chain(history::PROCEDURES));
+        return Err(Error::new(
+            ErrorKind::Unimplemented,
+            format!("The procedure sys.{procedure} is not supported.{hint}"),
+        ));
     };
-    done.map(|()| Outcome::Count(0))
-}
-
-async fn create_tag(arguments: Arguments<'_>) -> Result<()> {
-    let [table, tag, snapshot, retained] = arguments.named(["table", "tag", "snapshot", "time_retained"])?;
-    let tag = tag.ok_or_else(|| Error::invalid("create_tag needs the argument `tag`"))?;
-    let snapshot = snapshot
-        .map(|id| id.parse().map_err(|_| Error::invalid(format!("'{id}' is not a snapshot id"))))
-        .transpose()?;
-    let retained = retained.as_deref().map(duration).transpose()?;
-    let (_, _, table) = arguments.table(table).await?;
-    Ok(table.create_tag(&tag, snapshot, retained).await?)
+    let columns = match name.as_str() {
+        "compact" => compact::execute(arguments).await.map(|()| success())?,
+        "rescale" => rewrite::rescale(arguments).await.map(|()| success())?,
+        name if history::PROCEDURES.contains(&name) => history::execute(name, arguments).await?,
+        name => upkeep::execute(name, arguments).await?,
+    };
+    Ok(Outcome::Rows(Rows::from_batch(RecordBatch::try_new(schema, columns)?)))
 }
 
 fn duration(text: &str) -> Result<Duration> {

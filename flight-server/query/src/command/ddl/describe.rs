@@ -5,6 +5,7 @@ use std::collections::BTreeMap;
 use itertools::Itertools;
 use paimon_storage::Table;
 use paimon_storage::catalog::{Database, Identifier};
+use paimon_storage::inspect::SYS_DATABASE;
 use paimon_storage::names::{did_you_mean, same_name};
 use paimon_storage::spec::{DataField, TableSchema, TypeKind, find_field};
 
@@ -30,7 +31,7 @@ impl Target {
 
 pub(super) async fn target(session: &Session, name: &[String]) -> Result<Target> {
     let derived = name.last().and_then(|last| last.rsplit('/').next()).is_some_and(|last| last.contains('$'))
-        || matches!(name, [.., database, _] if same_name(database, "information_schema"));
+        || matches!(name, [.., database, _] if same_name(database, "information_schema") || same_name(database, SYS_DATABASE));
     if !derived {
         return super::inspect(session, name).await.map(Target::Table);
     }

@@ -4,6 +4,8 @@ use std::sync::Arc;
 
 use arrow::array::{ArrayRef, BooleanArray, RecordBatch, StringArray};
 use arrow::datatypes::{DataType, Field, Schema, SchemaRef};
+use paimon_storage::inspect::{SYS_DATABASE, SYS_TABLES};
+use paimon_storage::names::same_name;
 
 use super::{describe, inspect, partitions};
 use crate::sql::ddl::Show;
@@ -24,6 +26,7 @@ pub(super) fn schema(show: &Show) -> SchemaRef {
         Show::Tables { .. } => &["namespace", "tableName", "isTemporary"],
         Show::Views { .. } => &["namespace", "viewName", "isTemporary"],
         Show::Columns { .. } => &["column"],
+        Show::Tags { .. } => &["tag"],
         Show::Partitions { .. } => &["partition"],
         Show::Properties { .. } => &["key", "value"],
         Show::CreateTable { .. } => &["createtab_stmt"],
@@ -58,8 +61,11 @@ async fn rows(session: &Session, show: &Show) -> Result<Vec<Row>> {
         }
         Show::Tables { database, pattern } => {
             let (catalog, database) = session.resolve_database(database)?;
-            let database = catalog.get_database(&database).await?.name;
-            matching(catalog.list_tables(&database).await?, pattern).map(|name| row([&database, &name])).collect()
+            let (tables, database) = match same_name(&database, SYS_DATABASE) {
+                true => (SYS_TABLES.map(str::to_owned).into(), SYS_DATABASE.to_owned()),
+                false => (catalog.list_tables(&database).await?, catalog.get_database(&database).await?.name),
+            };
+            matching(tables, pattern).map(|name| row([&database, &name])).collect()
         }
         // A filesystem catalog holds no views.
         Show::Views { database } => {
@@ -68,6 +74,9 @@ async fn rows(session: &Session, show: &Show) -> Result<Vec<Row>> {
         }
         Show::Columns { table } => {
             describe::target(session, table).await?.fields().iter().map(|field| row([&field.name])).collect()
+        }
+        Show::Tags { table } => {
+            inspect(session, table).await?.tag_names().await?.iter().map(|name| row([name])).collect()
         }
         Show::Partitions { table, partition } => {
             let names = partitions::show(session, &inspect(session, table).await?, partition).await?;

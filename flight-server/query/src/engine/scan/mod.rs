@@ -3,6 +3,7 @@
 mod exec;
 mod filter;
 mod predicate;
+mod system;
 
 use std::sync::{Arc, OnceLock};
 
@@ -19,6 +20,7 @@ use filter::ExprFilter;
 use paimon_storage::TableView;
 use paimon_storage::read::{RowFilter, RowId, Scan, ScanRequest};
 use paimon_storage::spec::arrow_schema;
+pub use system::MetadataTable;
 
 #[derive(Debug)]
 pub struct PaimonTable {
@@ -56,15 +58,9 @@ impl TableProvider for PaimonTable {
 
     fn supports_filters_pushdown(&self, filters: &[&Expr]) -> Result<Vec<TableProviderFilterPushDown>> {
         let support = |filter: &&Expr| {
-            let has_subquery = filter.exists(|expr| {
-                Ok(matches!(
-                    expr,
-                    Expr::ScalarSubquery(_) | Expr::InSubquery(_) | Expr::Exists(_) | Expr::OuterReferenceColumn(..)
-                ))
-            })?;
             let reads_row_id =
                 self.planned.is_some() && filter.column_refs().iter().any(|column| column.name == RowId::field().name);
-            Ok(match has_subquery || reads_row_id || filter.is_volatile() {
+            Ok(match reads_row_id || !is_self_contained(filter)? {
                 true => TableProviderFilterPushDown::Unsupported,
                 false => TableProviderFilterPushDown::Exact,
             })
@@ -100,4 +96,15 @@ impl TableProvider for PaimonTable {
         }
         Ok(Arc::new(PaimonScanExec::new(scan, filters, state.config().target_partitions())))
     }
+}
+
+/// Whether a filter's outcome depends on nothing but the row.
+fn is_self_contained(filter: &Expr) -> Result<bool> {
+    let has_subquery = filter.exists(|expr| {
+        Ok(matches!(
+            expr,
+            Expr::ScalarSubquery(_) | Expr::InSubquery(_) | Expr::Exists(_) | Expr::OuterReferenceColumn(..)
+        ))
+    })?;
+    Ok(!has_subquery && !filter.is_volatile())
 }

@@ -1,5 +1,6 @@
 //! Finds and pins the tables that a query names, before it is bound.
 
+mod derived;
 pub(crate) mod options;
 mod references;
 
@@ -12,7 +13,8 @@ use datafusion::catalog::TableProvider;
 use datafusion::common::ScalarValue;
 use datafusion::datasource::MemTable;
 use options::{ReadOptions, Version};
-use paimon_storage::inspect::{AUDIT_LOG, SystemTable};
+use paimon_storage::history::branch_of_suffix;
+use paimon_storage::inspect::{SYS_DATABASE, Suffix, read_sys_table};
 use paimon_storage::names::{did_you_mean, same_name};
 use paimon_storage::spec::{Snapshot, TypeKind};
 use paimon_storage::{Contents, Table, TableView, features};
@@ -20,7 +22,7 @@ pub(crate) use references::plain_arguments;
 use references::{Reference, location};
 
 use super::bind::{Binder, Context, Parameters};
-use super::scan::PaimonTable;
+use super::scan::MetadataTable;
 use super::types;
 use crate::command::ddl::information_schema;
 use crate::sql::{Hint, Location, ast, name_parts, parse_name};
@@ -86,7 +88,7 @@ impl Sources {
 
     /// The latest snapshot of `table` as the query reads it, if it does.
     pub fn snapshot_read(&self, table: &Table) -> Option<Option<Arc<Snapshot>>> {
-        match &self.pinned.get(table.location())?.contents {
+        match &self.pinned.get(table.metadata_dir())?.contents {
             Contents::Snapshot(snapshot) => Some(snapshot.clone()),
             _ => None,
         }
@@ -114,43 +116,72 @@ impl Loader<'_> {
             let rows = information_schema(self.session, catalog, table).await?.ok_or_else(missing)?;
             return in_memory(vec![catalog.clone(), database.clone(), table.clone()].into(), rows);
         }
-        let written = parts.last().cloned().unwrap_or_default();
-        let suffix = written.rsplit('/').next().and_then(|last| last.split_once('$')).map(|(_, suffix)| suffix);
-        if let Some((last, suffix)) = parts.last_mut().zip(suffix) {
-            last.truncate(last.len() - suffix.len() - 1);
-        }
-        let (mut name, table) = self.table(&parts).await?;
-        let options = ReadOptions::new(self.session.table_options(&name), &reference.options)?;
-        let system = suffix.filter(|suffix| !same_name(suffix, AUDIT_LOG)).map(SystemTable::named).transpose()?;
-        name[2] = written.clone();
-        if let Some(system) = system.filter(|system| !system.has_versions()) {
+        if let [qualifier @ .., table] = &parts[..]
+            && qualifier.last().is_some_and(|database| same_name(database, SYS_DATABASE))
+        {
             if clause.is_some() || !reference.options.is_empty() {
-                return Err(Error::invalid(format!("`${}` has no versions or options", system.name())));
+                return Err(Error::invalid("The tables of `sys` have no versions or options"));
             }
-            return in_memory(name.into(), system.read(&self.latest(table).await?).await?);
+            let (catalog, database) = self.session.resolve_database(qualifier)?;
+            let rows = read_sys_table(catalog.as_ref(), table).await?;
+            return in_memory(vec![catalog.name().to_owned(), database, table.clone()].into(), rows);
         }
-        if system != Some(SystemTable::Options) {
+        let written = parts.last().cloned().unwrap_or_default();
+        let suffixes = written.rsplit('/').next().and_then(|last| last.split_once('$')).map(|(_, suffixes)| suffixes);
+        if let Some((last, suffixes)) = parts.last_mut().zip(suffixes) {
+            last.truncate(last.len() - suffixes.len() - 1);
+        }
+        let (mut name, mut table) = self.table(&parts).await?;
+        let mut suffixes = suffixes.into_iter().flat_map(|suffixes| suffixes.splitn(2, '$')).collect::<Vec<_>>();
+        if let Some(branch) = suffixes.first().and_then(|first| branch_of_suffix(first)) {
+            table = table.branch(branch).await?;
+            suffixes.remove(0);
+        }
+        let suffix = (!suffixes.is_empty()).then(|| Suffix::named(&suffixes.join("$"))).transpose()?;
+        let system = if let Some(Suffix::Metadata(system)) = suffix { Some(system) } else { None };
+        let options = ReadOptions::new(self.session.table_options(&name), &reference.options)?;
+        name[2] = written.clone();
+        if system.is_none_or(|system| !system.is_definition()) {
             features::check_read(table.schema())?;
         }
-        let mut view = match options.version(clause, &self.context.zone)? {
+        let version = match system {
+            Some(system) if !system.has_versions() && (clause.is_some() || !reference.options.is_empty()) => {
+                return Err(Error::invalid(format!("`${}` has no versions or options", suffixes[0])));
+            }
+            Some(system) if !system.has_versions() => None,
+            _ => options.version(clause, &self.context.zone)?,
+        };
+        let (travels, time) = (version.is_some(), if let Some(Version::At(at)) = version { Some(at) } else { None });
+        let mut view = match version {
             Some(version) => version.view(&table, &options).await?,
-            None => self.latest(table).await?,
+            None => self.latest(table.clone()).await?,
         };
         if let Some(system) = system {
-            return in_memory(name.into(), system.read(&view).await?);
+            let provider = Arc::new(MetadataTable::new(system, view).await?);
+            return Ok(Source { name: name.into(), provider, char_lengths: Vec::new() });
         }
-        view.audit_log = suffix.is_some();
-        let char_length = |kind: &TypeKind| if let TypeKind::Char(length) = kind { Some(*length) } else { None };
+        view.audit_log = matches!(suffix, Some(Suffix::AuditLog | Suffix::Binlog));
+        let fallback = match (table.fallback_branch(), &view.contents) {
+            (Some(branch), Contents::Snapshot(snapshot)) => {
+                let committed = snapshot.as_ref().filter(|_| travels).map(|snapshot| snapshot.time_millis);
+                Some(view.fallback(branch, time.or(committed)).await?)
+            }
+            _ => None,
+        };
+        let char_length = |kind: &TypeKind| match kind {
+            TypeKind::Char(length) if suffix != Some(Suffix::Binlog) => Some(*length),
+            _ => None,
+        };
         let char_lengths = view.fields().iter().map(|field| char_length(&field.data_type.kind)).collect();
-        Ok(Source { name: name.into(), provider: Arc::new(PaimonTable::new(view)), char_lengths })
+        Ok(Source { name: name.into(), provider: derived::provider(view, fallback, suffix).await?, char_lengths })
     }
 
     async fn latest(&mut self, table: Table) -> Result<TableView> {
-        if let Some(view) = self.sources.pinned.get(table.location()) {
+        if let Some(view) = self.sources.pinned.get(table.metadata_dir()) {
             return Ok(view.clone());
         }
         let view = TableView::latest(table).await?;
-        self.sources.pinned.insert(view.table.location().to_owned(), view.clone());
+        self.sources.pinned.insert(view.table.metadata_dir().to_owned(), view.clone());
         Ok(view)
     }
 
@@ -168,7 +199,7 @@ impl Loader<'_> {
                 let prefixes =
                     tables.iter().filter(|table| name.table.to_lowercase().starts_with(&table.to_lowercase()));
                 let names: Vec<_> =
-                    prefixes.flat_map(|table| SystemTable::names().map(move |s| format!("{table}${s}"))).collect();
+                    prefixes.flat_map(|table| Suffix::names().map(move |s| format!("{table}${s}"))).collect();
                 let hint = did_you_mean(&name.table, names.iter().map(String::as_str));
                 Err(Error::not_found(format!("{error}{hint}")))
             }

@@ -14,11 +14,6 @@ const REFUSED_ACTIONS: &[&str] = &[
     "ADD IF NOT EXISTS PARTITION",
     "ADD CONSTRAINT",
     "ADD PRIMARY KEY",
-    "CREATE TAG",
-    "CREATE OR REPLACE TAG",
-    "DELETE TAG",
-    "RENAME TAG",
-    "REPLACE TAG",
     "REPLACE COLUMNS",
     "RECOVER PARTITIONS",
     "SET LOCATION",
@@ -44,6 +39,9 @@ pub(super) fn table(parser: &mut Parser) -> Result<Ddl> {
     let name = parser.dotted_name()?;
     if let Some(action) = REFUSED_ACTIONS.iter().find(|words| parser.at(words)) {
         return Err(Error::unsupported(format!("ALTER TABLE {action}")));
+    }
+    if let Some(change) = super::tag::parse(parser)? {
+        return Ok(Ddl::AlterTag { name, change });
     }
     let changes = if parser.eat("RENAME TO") {
         return Ok(Ddl::RenameTable { name, to: parser.dotted_name()? });

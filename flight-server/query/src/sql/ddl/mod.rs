@@ -4,6 +4,7 @@ mod alter;
 mod create;
 mod show;
 mod spelling;
+mod tag;
 mod tokens;
 mod types;
 
@@ -16,6 +17,7 @@ use paimon_storage::catalog::CreateMode;
 use paimon_storage::spec::{DataType, SchemaChange};
 
 pub(crate) use self::spelling::{quote_name, quote_string, type_definition, type_name};
+pub(crate) use self::tag::{TagChange, TagMode};
 use self::tokens::Tokens;
 pub(crate) use self::tokens::parse_partition_spec;
 pub(crate) use self::types::parse_type;
@@ -54,6 +56,10 @@ pub(crate) enum Ddl {
         name: Name,
         column: String,
         default: Option<Box<Expr>>,
+    },
+    AlterTag {
+        name: Name,
+        change: TagChange,
     },
     RenameTable {
         name: Name,
@@ -94,6 +100,9 @@ pub(crate) enum Show {
         database: Name,
     },
     Columns {
+        table: Name,
+    },
+    Tags {
         table: Name,
     },
     Partitions {

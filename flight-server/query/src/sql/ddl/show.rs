@@ -23,6 +23,8 @@ pub(super) fn parse(parser: &mut Parser) -> Result<Option<Show>> {
         Show::Views { database }
     } else if parser.eat("SHOW COLUMNS") {
         columns(parser)?
+    } else if parser.eat("SHOW TAGS") {
+        Show::Tags { table: parser.dotted_name()? }
     } else if parser.eat("SHOW PARTITIONS") {
         let table = parser.dotted_name()?;
         let partition = if parser.eat("PARTITION") { parse_partition_spec(parser)? } else { Vec::new() };
