@@ -55,6 +55,9 @@ class History:
         if lookup and "sequence.field" in engine:
             # Whether a tombstone outlives a compaction depends on levels, which can differ.
             self.retractions = []
+        # A lookup compaction empties a group without a sequence in any file that it rewrites,
+        # and which those are depends on file sizes.
+        self.needs_version = lookup and "fields.ver.sequence-group" in engine
         # Java hides level 0 of these tables even from incremental reads, which then find nothing.
         self.java_reads_changes = producer not in ("none", "input") or not (first_row or vectors)
         self.options = {
@@ -79,6 +82,8 @@ class History:
         rng, rows = self.rng, []
         for _ in range(rng.choice([1, 8, 60])):
             values = [rng.choice([None, *choices]) for choices in (range(4), range(-5, 50), "abc")]
+            if self.needs_version and values[0] is None:
+                values[0] = 0
             key, kind = (rng.randrange(2), rng.randrange(40)), rng.choice(["+I", "+U"])
             if self.retractions and self.rows and rng.random() < 0.25:
                 key, kind = rng.choice(self.rows)[:2], rng.choice(self.retractions)
