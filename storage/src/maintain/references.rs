@@ -26,9 +26,14 @@ impl References {
     pub async fn retained(table: &Table, retired_up_to: Option<i64>) -> Result<Self> {
         let mut all = Self::default();
         // The order follows that in which one is made from another, so nothing slips between two listings.
-        all.add_history(table, table.location(), retired_up_to).await?;
-        for dir in history_dirs(table).await?.iter().skip(1) {
+        let dirs = history_dirs(table).await?;
+        for dir in &dirs {
             all.add_history(table, dir, retired_up_to).await?;
+        }
+        // A branch that went may first have been fast-forwarded into a history that was already read.
+        let listed: HashSet<String> = history_dirs(table).await?.into_iter().collect();
+        if listed != dirs.into_iter().collect() {
+            return Err(Error::conflict(format!("the branches of table {} changed meanwhile", table.name())));
         }
         Ok(all)
     }

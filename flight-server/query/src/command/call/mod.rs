@@ -21,7 +21,7 @@ use super::sink;
 use crate::engine::bind::Binder;
 use crate::engine::source::Sources;
 use crate::sql::{Call, parse_name};
-use crate::{Error, ErrorKind, Outcome, Result, Rows, Session};
+use crate::{Error, Outcome, Result, Rows, Session};
 
 const PROCEDURES: [&str; 11] = [
     "clear_consumers",
@@ -35,6 +35,19 @@ const PROCEDURES: [&str; 11] = [
     "remove_orphan_files",
     "rescale",
     "reset_consumer",
+];
+
+/// Spark's other procedures in Paimon 1.2.
+const REFUSED: [&str; 9] = [
+    "alter_function",
+    "alter_view_dialect",
+    "create_function",
+    "drop_function",
+    "migrate_database",
+    "migrate_table",
+    "refresh_object_table",
+    "remove_unexisting_files",
+    "repair",
 ];
 
 pub(super) fn result_schema(call: &Call) -> Option<SchemaRef> {
@@ -60,11 +73,11 @@ pub(super) async fn execute(session: &Session, call: &Call, bound: &Bound) -> Re
     let arguments = Arguments { session, catalog, call, bound };
     let name = procedure.to_ascii_lowercase();
     let Some(schema) = schema_of(&name) else {
+        if REFUSED.contains(&name.as_str()) {
+            return Err(Error::unsupported(format!("The procedure sys.{procedure}")));
+        }
         let hint = did_you_mean(procedure, PROCEDURES.into_iter().chain(history::PROCEDURES));
-        return Err(Error::new(
-            ErrorKind::Unimplemented,
-            format!("The procedure sys.{procedure} is not supported.{hint}"),
-        ));
+        return Err(Error::not_found(format!("There is no procedure sys.{procedure}.{hint}")));
     };
     let columns = match name.as_str() {
         "compact" => compact::execute(arguments).await.map(|()| success())?,
