@@ -94,7 +94,7 @@ impl Decoder {
         self.take(size as usize)
     }
 
-    fn raw_bytes(&mut self) -> Result<Bytes> {
+    pub fn raw_bytes(&mut self) -> Result<Bytes> {
         let size = self.raw_slice()?.len();
         Ok(self.data.slice(self.position - size..self.position))
     }
@@ -117,6 +117,7 @@ impl Decoder {
         }
     }
 
+    #[inline]
     fn branch<'s>(&mut self, shape: &'s Shape) -> Result<&'s Shape> {
         match shape {
             Shape::Union(branches) => branches.get(self.raw_long()? as usize).ok_or_else(damaged),
@@ -176,11 +177,21 @@ impl Decoder {
         Ok(record)
     }
 
+    #[inline]
     pub fn skip(&mut self, shape: &Shape) -> Result<()> {
         match self.branch(shape)? {
             Shape::Null => Ok(()),
             Shape::Long => self.raw_long().map(drop),
             Shape::Bytes => self.raw_slice().map(drop),
+            other => self.skip_composite(other),
+        }
+    }
+
+    /// Apart, so that the simple cases can be inlined into its loops.
+    #[inline(never)]
+    fn skip_composite(&mut self, shape: &Shape) -> Result<()> {
+        match shape {
+            Shape::Null | Shape::Long | Shape::Bytes => self.skip(shape),
             Shape::Fixed(size) => self.take(*size).map(drop),
             Shape::Array(item) => self.blocks(|input| input.skip(item)),
             Shape::Map(value) => self.blocks(|input| input.skip(&Shape::Bytes).and_then(|()| input.skip(value))),

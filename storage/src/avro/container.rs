@@ -2,6 +2,7 @@
 
 use std::io::Write;
 
+use bytes::Bytes;
 use serde_json::Value;
 
 use super::{Codec, Decoder, Encoder, damaged};
@@ -38,10 +39,19 @@ impl Header {
 
     /// The next block's number of records, and its content.
     pub fn block(&self, input: &mut Decoder) -> Result<(usize, Decoder)> {
-        let count = input.raw_long()?;
-        let content = Decoder::new(self.codec.decompress(input.raw_slice()?)?.into());
-        self.expect_sync(input)?;
+        let (count, stored) = self.stored_block(input)?;
+        let content = Decoder::new(self.decompress(&stored)?);
         Ok((content.checked_count(count)?, content))
+    }
+
+    /// The same, still compressed and with the number unchecked.
+    pub fn stored_block(&self, input: &mut Decoder) -> Result<(i64, Bytes)> {
+        let block = (input.raw_long()?, input.raw_bytes()?);
+        self.expect_sync(input).map(|()| block)
+    }
+
+    pub fn decompress(&self, stored: &[u8]) -> Result<Bytes> {
+        self.codec.decompress(stored).map(Bytes::from)
     }
 
     pub fn expect_sync(&self, input: &mut Decoder) -> Result<()> {

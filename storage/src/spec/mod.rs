@@ -19,8 +19,8 @@ pub use datum::Datum;
 pub use definition::{TableDefinition, find_field};
 pub use deletion_vector::{decode_deletion_vector, encode_deletion_vector, stored_deletion_vector};
 pub use manifest::{
-    DataFileMeta, DeletionVectorMeta, FileIdentity, FileKind, IndexManifestEntry, ManifestEntry, ManifestMeta,
-    ManifestRecord, SimpleStats, decode_manifest, encode_manifest,
+    DataFileMeta, DeletionVectorMeta, FileIdentity, FileKind, IndexManifestEntry, Manifest, ManifestEntry,
+    ManifestMeta, ManifestRecord, SimpleStats, decode_manifest, encode_manifest,
 };
 pub use options::{Options, check_option, known_options, parse_duration, parse_size};
 pub use partition_path::{escape_partition_name, partition_path};

@@ -3,13 +3,13 @@
 use std::collections::HashSet;
 use std::sync::Arc;
 
+use bytes::Bytes;
 use futures::{StreamExt, TryStreamExt};
-use indexmap::IndexMap;
 
 use super::Table;
 use crate::cache::CacheKey;
 use crate::spec::{
-    BinaryRow, FileKind, IndexManifestEntry, ManifestEntry, ManifestMeta, ManifestRecord, Snapshot, decode_manifest,
+    BinaryRow, FileKind, IndexManifestEntry, Manifest, ManifestEntry, ManifestMeta, Snapshot, decode_manifest,
 };
 use crate::{Error, Result};
 
@@ -17,29 +17,17 @@ use crate::{Error, Result};
 const PARALLEL_BYTES: i64 = 16 << 10;
 const PARALLEL_MANIFESTS: usize = 16;
 
-/// A manifest's entries by partition, each group in file order, so that a filter is tested once a partition.
-#[derive(Debug)]
-pub struct Manifest {
-    pub partitions: Vec<(BinaryRow, Vec<Arc<ManifestEntry>>)>,
-}
-
-impl Manifest {
-    pub fn entries(&self) -> impl Iterator<Item = &Arc<ManifestEntry>> {
-        self.partitions.iter().flat_map(|(_, entries)| entries)
-    }
-}
-
 impl Table {
     pub fn manifest_path(&self, name: &str) -> String {
         format!("{}/manifest/{name}", self.location)
     }
 
     /// Avro has no end mark, so only the recorded `size` shows that a file was cut between two blocks.
-    async fn read_cached<R: ManifestRecord, T: Send + Sync + 'static>(
+    async fn read_cached<T: Send + Sync + 'static>(
         &self,
         name: &str,
         size: Option<i64>,
-        build: impl FnOnce(Vec<R>) -> (T, usize),
+        decode: impl FnOnce(Bytes) -> Result<(T, usize)>,
     ) -> Result<Arc<T>> {
         let path: Arc<str> = self.manifest_path(name).into();
         let key = CacheKey::File(path.clone());
@@ -50,39 +38,43 @@ impl Table {
         if let Some(size) = size.filter(|&size| size != file.len() as i64) {
             return Err(Error::corrupt(format!("file {path} has {} bytes instead of {size}", file.len())));
         }
-        let (value, bytes) = build(decode_manifest(file).map_err(|error| error.in_file(&path))?);
+        let (value, bytes) = decode(file).map_err(|error| error.in_file(&path))?;
         let value = Arc::new(value);
         self.storage.cache.insert(key, value.clone(), bytes + path.len());
         Ok(value)
     }
 
     pub async fn manifest_list(&self, name: &str, size: Option<i64>) -> Result<Arc<Vec<ManifestMeta>>> {
-        self.read_cached(name, size, |list: Vec<ManifestMeta>| {
+        self.read_cached(name, size, |file| {
+            let list: Vec<ManifestMeta> = decode_manifest(file)?;
             let bytes = list.len() * (size_of::<ManifestMeta>() + 256);
-            (list, bytes)
+            Ok((list, bytes))
         })
         .await
     }
 
     pub async fn index_manifest(&self, snapshot: &Snapshot) -> Result<Arc<Vec<IndexManifestEntry>>> {
         let Some(name) = &snapshot.index_manifest else { return Ok(Arc::default()) };
-        self.read_cached(name, None, |entries: Vec<IndexManifestEntry>| {
+        self.read_cached(name, None, |file| {
+            let entries: Vec<IndexManifestEntry> = decode_manifest(file)?;
             let vectors: usize = entries.iter().flat_map(|entry| &entry.deletion_vectors).map(Vec::len).sum();
             let bytes = entries.len() * (size_of::<IndexManifestEntry>() + 192) + vectors * 160;
-            (entries, bytes)
+            Ok((entries, bytes))
         })
         .await
     }
 
     pub async fn manifest(&self, meta: &ManifestMeta) -> Result<Arc<Manifest>> {
-        self.read_cached(&meta.file_name, Some(meta.file_size), |entries: Vec<ManifestEntry>| {
-            let mut bytes = 0;
-            let mut partitions: IndexMap<BinaryRow, Vec<Arc<ManifestEntry>>> = IndexMap::new();
-            for entry in entries {
-                bytes += entry_size(&entry);
-                partitions.entry(entry.partition.clone()).or_default().push(Arc::new(entry));
-            }
-            (Manifest { partitions: partitions.into_iter().collect() }, bytes)
+        let manifest = self.open_manifest(meta).await?;
+        manifest.decode_all().map_err(|error| error.in_file(&self.manifest_path(&meta.file_name)))?;
+        Ok(manifest)
+    }
+
+    async fn open_manifest(&self, meta: &ManifestMeta) -> Result<Arc<Manifest>> {
+        self.read_cached(&meta.file_name, Some(meta.file_size), |file| {
+            let manifest = Manifest::open(file)?;
+            let bytes = manifest.memory_size();
+            Ok((manifest, bytes))
         })
         .await
     }
@@ -105,11 +97,14 @@ impl Table {
         mut keep: impl FnMut(&BinaryRow) -> Result<bool> + Send,
     ) -> Result<Vec<Arc<ManifestEntry>>> {
         let reads: Vec<_> = manifests.iter().map(|meta| self.manifest_in_parallel(meta)).collect();
-        let manifests: Vec<_> = futures::stream::iter(reads).buffered(PARALLEL_MANIFESTS).try_collect().await?;
+        let opened: Vec<_> = futures::stream::iter(reads).buffered(PARALLEL_MANIFESTS).try_collect().await?;
         let mut entries = Vec::new();
-        for (partition, group) in manifests.iter().flat_map(|manifest| &manifest.partitions) {
-            if keep(partition)? {
-                entries.extend(group);
+        for (meta, manifest) in manifests.iter().zip(&opened) {
+            for (index, partition) in manifest.partitions().enumerate() {
+                if keep(partition)? {
+                    let named = |error: Error| error.in_file(&self.manifest_path(&meta.file_name));
+                    entries.extend(manifest.decode(index).map_err(named)?);
+                }
             }
         }
         // Walking backwards, a DELETE cancels the nearest earlier ADD.
@@ -128,25 +123,12 @@ impl Table {
 
     async fn manifest_in_parallel(&self, meta: &ManifestMeta) -> Result<Arc<Manifest>> {
         if meta.file_size < PARALLEL_BYTES {
-            return self.manifest(meta).await;
+            return self.open_manifest(meta).await;
         }
         if let Some(cached) = self.storage.cache.get(&CacheKey::File(self.manifest_path(&meta.file_name).into())) {
             return Ok(cached);
         }
         let (table, meta) = (self.clone(), meta.clone());
-        tokio::spawn(async move { table.manifest(&meta).await }).await?
+        tokio::spawn(async move { table.open_manifest(&meta).await }).await?
     }
-}
-
-fn entry_size(entry: &ManifestEntry) -> usize {
-    let file = &entry.file;
-    let stats = [&file.key_stats, &file.value_stats];
-    let rows = [&entry.partition, &file.min_key, &file.max_key].into_iter();
-    let rows = rows.chain(stats.into_iter().flat_map(|stats| [&stats.min, &stats.max]));
-    size_of::<ManifestEntry>()
-        + 2 * file.file_name.len()
-        + rows.map(|row| row.serialized().len()).sum::<usize>()
-        + stats.into_iter().map(|stats| 16 * stats.null_counts.capacity()).sum::<usize>()
-        + file.embedded_index.as_ref().map_or(0, |index| index.len())
-        + file.value_stats_columns.as_ref().map_or(0, |names| 48 * names.len())
 }

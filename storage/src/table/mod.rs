@@ -7,7 +7,6 @@ mod view;
 use std::collections::HashMap;
 use std::sync::Arc;
 
-pub use manifests::Manifest;
 use parking_lot::Mutex;
 pub use view::{Contents, TableView};
 

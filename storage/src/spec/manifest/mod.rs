@@ -2,10 +2,12 @@
 
 mod avro;
 mod records;
+mod stored;
 
 use bytes::Bytes;
 
 pub use self::avro::{ManifestRecord, decode_manifest, encode_manifest};
+pub use self::stored::Manifest;
 use super::BinaryRow;
 
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
