@@ -7,7 +7,9 @@ use crate::Result;
 use crate::cache::Cache;
 use crate::commit::Committers;
 use crate::compact::Compactors;
+use crate::io::FileIo;
 use crate::maintain::{Pins, Schedule};
+use crate::spec::Options;
 use crate::write::Budget;
 
 #[derive(Debug, Clone)]
@@ -46,6 +48,11 @@ impl Storage {
             upkeep: Schedule::default(),
             scanned_blocks: AtomicU64::new(0),
         }))
+    }
+
+    /// Reaches any store, with the endpoints and credentials among a catalog's `options`. Make one for each catalog.
+    pub fn file_io(&self, options: &Options) -> FileIo {
+        FileIo::new(options)
     }
 
     /// Gives background compactions a moment to finish, and stops the rest.

@@ -13,7 +13,7 @@ use super::folders::{Scratch, holds_files, take_away};
 use super::names::{check_new_database, check_new_table, is_plain};
 use super::{Catalog, CreateMode, DEFAULT_DATABASE, Database, Identifier, StagedTable, TableDefinition};
 use crate::history::branch_of_suffix;
-use crate::io::FileIo;
+use crate::io::{FileIo, StoreKind, resolve};
 use crate::names::{did_you_mean, find_name, same_name};
 use crate::spec::{Options, SchemaChange, TableSchema};
 use crate::{Error, ErrorKind, Result, Storage, Table, features};
@@ -33,14 +33,26 @@ pub struct FileSystemCatalog {
 }
 
 impl FileSystemCatalog {
-    /// Creates the warehouse and its default database if they are missing. `warehouse` is a path or a `file:` URI.
+    /// Opens a warehouse that needs no options.
     pub async fn open(storage: Arc<Storage>, name: &str, warehouse: &str) -> Result<Self> {
-        let io = FileIo::default();
-        let unusable = |error| Error::new(ErrorKind::Io, format!("cannot use {warehouse} as a warehouse: {error}"));
-        let absolute = std::path::absolute(local_path(warehouse)?).map_err(unusable)?;
-        io.create_dir(&absolute.to_string_lossy()).await?;
-        let root = absolute.canonicalize().map_err(unusable)?;
-        let root = root.to_str().ok_or_else(|| Error::invalid(format!("the path of {warehouse} is not UTF-8")))?;
+        Self::open_with(storage, name, warehouse, &Options::default()).await
+    }
+
+    /// Creates the warehouse and its default database if they are missing. `warehouse` is a path or a URI.
+    pub async fn open_with(storage: Arc<Storage>, name: &str, warehouse: &str, options: &Options) -> Result<Self> {
+        let io = storage.file_io(options);
+        let mut root = resolve(warehouse, None)?;
+        if io.kind(&root) == StoreKind::Local {
+            io.create_dir(&root).await?;
+            let unusable = |error| Error::new(ErrorKind::Io, format!("cannot use {warehouse} as a warehouse: {error}"));
+            let real = Path::new(&root).canonicalize().map_err(unusable)?.into_os_string();
+            root = real.into_string().map_err(|_| Error::invalid(format!("the path of {warehouse} is not UTF-8")))?;
+        }
+        Self::on(storage, io, name, &root).await
+    }
+
+    /// The warehouse in the folder `root` of `io`, which is a resolved location.
+    pub async fn on(storage: Arc<Storage>, io: FileIo, name: &str, root: &str) -> Result<Self> {
         let catalog = Self { name: name.into(), storage, io, warehouse: root.into(), changing: Arc::default() };
         // A warehouse that we may only read is still worth serving.
         if let Err(error) = catalog.io.create_dir(&catalog.database_dir(DEFAULT_DATABASE)).await {

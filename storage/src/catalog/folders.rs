@@ -32,13 +32,10 @@ impl Scratch {
 }
 
 impl Drop for Scratch {
-    /// Runs in place, so that the folder is gone when a failed statement reports its error.
+    /// On local disk the folder is gone when a failed statement reports its error.
     fn drop(&mut self) {
-        if let Some(dir) = self.dir.take()
-            && let Err(error) = std::fs::remove_dir_all(&dir)
-            && error.kind() != std::io::ErrorKind::NotFound
-        {
-            tracing::warn!(%error, dir, "a folder that is no longer needed was left behind");
+        if let Some(dir) = self.dir.take() {
+            self.io.discard_dir(&dir);
         }
     }
 }

@@ -22,7 +22,7 @@ fn block_on<T>(future: impl Future<Output = T>) -> T {
 pub(super) fn input(bytes: &[u8]) -> (InputFile, impl Sized + use<>) {
     let mut file = tempfile::NamedTempFile::new().unwrap();
     file.write_all(bytes).unwrap();
-    (block_on(FileIo.open(file.path().to_str().unwrap())).unwrap(), file)
+    (block_on(FileIo::default().open(file.path().to_str().unwrap())).unwrap(), file)
 }
 
 fn fields(format: FileFormat) -> Vec<DataField> {
@@ -122,7 +122,8 @@ fn options() -> Options {
 fn write(format: FileFormat, codec: &str, fields: &[DataField], batch: &RecordBatch) -> Result<Vec<u8>> {
     let directory = tempfile::tempdir().unwrap();
     let path = directory.path().join("data");
-    let mut writer = format.create(block_on(FileIo.create(path.to_str().unwrap()))?, fields, codec, &options())?;
+    let mut writer =
+        format.create(block_on(FileIo::default().create(path.to_str().unwrap()))?, fields, codec, &options())?;
     for start in (0..batch.num_rows()).step_by(1700) {
         writer.write(&batch.slice(start, 1700.min(batch.num_rows() - start)))?;
     }

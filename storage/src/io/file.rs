@@ -1,30 +1,27 @@
 //! Open files. Both kinds are synchronous, because the format libraries that drive them are.
 
-use std::fs::{self, File};
-use std::io::{self, BufWriter, Write};
+use std::io::{self, Write};
 use std::ops::Range;
-use std::os::unix::fs::FileExt;
-use std::path::Path;
 use std::sync::Arc;
 
 use bytes::Bytes;
+use futures::FutureExt;
 
-use super::{blocking, create_new, failed, if_present, missing, sync_parent};
+use super::missing;
+use super::store::{FileSink, Store};
 use crate::{Error, Result};
 
 /// A file that is read at any position.
-///
-/// It is opened for each read, which costs microseconds: a merge of thousands of files would run out of descriptors.
 #[derive(Debug, Clone)]
 pub struct InputFile {
     path: Arc<str>,
     size: u64,
+    store: Arc<dyn Store>,
 }
 
 impl InputFile {
-    pub(super) fn open(path: &str) -> Result<Self> {
-        let size = if_present(fs::metadata(path), "open", path)?.ok_or_else(|| missing(path))?.len();
-        Ok(Self { path: path.into(), size })
+    pub(super) fn new(store: Arc<dyn Store>, path: &str, size: u64) -> Self {
+        Self { path: path.into(), size, store }
     }
 
     pub fn path(&self) -> &Arc<str> {
@@ -41,40 +38,21 @@ impl InputFile {
             let (path, size) = (&self.path, self.size);
             return Err(Error::corrupt(format!("file {path} has {size} bytes, but refers to bytes {range:?}")));
         }
-        let mut buffer = vec![0; (range.end - range.start) as usize];
-        let file = if_present(File::open(&*self.path), "open", &self.path)?.ok_or_else(|| missing(&self.path))?;
-        file.read_exact_at(&mut buffer, range.start).map_err(|error| failed("read", &self.path, &error))?;
-        Ok(buffer.into())
+        let read = self.store.read_range(&self.path, range).now_or_never();
+        read.ok_or_else(|| Error::internal("a local store made a read wait"))??.ok_or_else(|| missing(&self.path))
     }
 }
 
 /// A file being written. It is removed if dropped before [`OutputFile::finish`] succeeds.
 #[derive(Debug)]
 pub struct OutputFile {
-    writer: BufWriter<File>,
+    sink: Box<dyn FileSink>,
     written: u64,
-    unfinished: Unfinished,
-}
-
-#[derive(Debug)]
-struct Unfinished {
-    path: String,
-    keep: bool,
-}
-
-impl Drop for Unfinished {
-    fn drop(&mut self) {
-        if !self.keep {
-            let _ = fs::remove_file(&self.path);
-        }
-    }
 }
 
 impl OutputFile {
-    pub(super) fn create(path: &str) -> Result<Self> {
-        let file = create_new(Path::new(path)).map_err(|error| failed("create", path, &error))?;
-        let unfinished = Unfinished { path: path.to_owned(), keep: false };
-        Ok(Self { writer: BufWriter::with_capacity(1 << 16, file), written: 0, unfinished })
+    pub(super) fn new(sink: Box<dyn FileSink>) -> Self {
+        Self { sink, written: 0 }
     }
 
     pub fn written(&self) -> u64 {
@@ -83,29 +61,18 @@ impl OutputFile {
 
     /// Makes the file and its name durable, and returns its size.
     pub async fn finish(self) -> Result<u64> {
-        let Self { writer, written, mut unfinished } = self;
-        blocking("write", &unfinished.path, move |path| {
-            writer.into_inner()?.sync_data()?;
-            sync_parent(path)
-        })
-        .await?;
-        unfinished.keep = true;
-        Ok(written)
-    }
-
-    fn named(&self, error: &io::Error) -> io::Error {
-        io::Error::other(failed("write", &self.unfinished.path, error))
+        self.sink.finish().await.map(|()| self.written)
     }
 }
 
 impl Write for OutputFile {
     fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
-        self.writer.write_all(bytes).map_err(|error| self.named(&error))?;
+        self.sink.write_all(bytes)?;
         self.written += bytes.len() as u64;
         Ok(bytes.len())
     }
 
     fn flush(&mut self) -> io::Result<()> {
-        self.writer.flush().map_err(|error| self.named(&error))
+        self.sink.flush()
     }
 }

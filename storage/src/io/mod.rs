@@ -1,87 +1,113 @@
-//! Files and folders, named by absolute paths with `/` between their parts.
-//!
-//! Small reads run in place: from the page cache they cost less than a hop to another thread. Whatever waits
-//! for the disk (a sync, a recursive delete) runs on the blocking pool.
+//! Files and folders on any store, named by [resolved](resolve) locations.
 
+mod access;
 mod file;
+mod local;
+mod location;
+mod store;
+mod stores;
 
-use std::fs;
-use std::io::{self, ErrorKind as OsError, Write};
-use std::path::Path;
+use std::io::Write;
+use std::sync::Arc;
 
+pub use access::{CatalogLock, Credentials, HeldLock};
 use bytes::Bytes;
 pub use file::{InputFile, OutputFile};
+pub use local::LocalStore;
+pub use location::{resolve, split_root, to_uri};
+pub use store::{DirEntry, FileSink, FileStatus, Store, StoreKind};
+use stores::Stores;
 
-use crate::{Error, ErrorKind, Result};
+use crate::spec::Options;
+use crate::{Error, Result};
 
+/// Sends each call to the store that its path names. Clones share connections.
 #[derive(Debug, Clone)]
-pub struct DirEntry {
-    pub name: String,
-    pub is_dir: bool,
+pub struct FileIo {
+    stores: Arc<Stores>,
+    credentials: Option<Arc<dyn Credentials>>,
+    lock: Option<Arc<dyn CatalogLock>>,
 }
 
-#[derive(Debug, Clone, Copy)]
-pub struct FileStatus {
-    pub bytes: u64,
-    pub modified_millis: i64,
+/// Local disk.
+impl Default for FileIo {
+    fn default() -> Self {
+        Self::over(Arc::new(LocalStore))
+    }
 }
-
-/// The store that holds a warehouse.
-#[derive(Debug, Clone, Default)]
-#[non_exhaustive]
-pub struct FileIo;
 
 impl FileIo {
+    /// With `store` in place of local disk.
+    pub fn over(store: Arc<dyn Store>) -> Self {
+        Self { stores: Arc::new(Stores { local: store, options: Options::default() }), credentials: None, lock: None }
+    }
+
+    pub(crate) fn new(options: &Options) -> Self {
+        let stores = Stores { local: Arc::new(LocalStore), options: options.clone() };
+        Self { stores: Arc::new(stores), credentials: None, lock: None }
+    }
+
+    /// The same stores, reached with these credentials.
+    pub fn with_credentials(&self, credentials: Arc<dyn Credentials>) -> Self {
+        Self { credentials: Some(credentials), ..self.clone() }
+    }
+
+    /// The same stores, with every [publication](Self::publish) made under `lock`, which the caller must not hold.
+    pub fn with_lock(&self, lock: Arc<dyn CatalogLock>) -> Self {
+        Self { lock: Some(lock), ..self.clone() }
+    }
+
+    pub fn kind(&self, path: &str) -> StoreKind {
+        self.stores.kind(path)
+    }
+
+    async fn store(&self, path: &str) -> Result<Arc<dyn Store>> {
+        match (split_root(path).0, &self.credentials) {
+            ("", _) => Ok(self.stores.local.clone()),
+            (root, None) => self.stores.remote(root, None),
+            (root, Some(credentials)) => self.stores.remote(root, Some(credentials.options().await?)),
+        }
+    }
+
     /// Reads a whole file that the table needs.
     pub async fn read(&self, path: &str) -> Result<Bytes> {
         self.try_read(path).await?.ok_or_else(|| missing(path))
     }
 
     pub async fn try_read(&self, path: &str) -> Result<Option<Bytes>> {
-        Ok(if_present(fs::read(path), "read", path)?.map(Bytes::from))
+        self.store(path).await?.read(path).await
     }
 
+    /// To ask about a folder, end its path with a slash.
     pub async fn exists(&self, path: &str) -> Result<bool> {
-        Ok(if_present(fs::metadata(path), "inspect", path)?.is_some())
+        Ok(self.store(path).await?.status(path).await?.is_some())
     }
 
     /// `None` unless `path` is a plain file.
     pub async fn status(&self, path: &str) -> Result<Option<FileStatus>> {
-        let Some(file) = if_present(fs::symlink_metadata(path), "inspect", path)?.filter(fs::Metadata::is_file) else {
-            return Ok(None);
-        };
-        let modified = chrono::DateTime::<chrono::Utc>::from(file.modified().map_err(|e| failed("inspect", path, &e))?);
-        Ok(Some(FileStatus { bytes: file.len(), modified_millis: modified.timestamp_millis() }))
+        self.store(path).await?.file_status(path).await
     }
 
     /// When a file or folder last changed, in milliseconds since 1970, if it exists.
     pub async fn modified_millis(&self, path: &str) -> Result<Option<i64>> {
-        let time = if_present(fs::metadata(path).and_then(|metadata| metadata.modified()), "inspect", path)?;
-        Ok(time.map(|time| chrono::DateTime::<chrono::Utc>::from(time).timestamp_millis()))
+        Ok(self.store(path).await?.status(path).await?.map(|status| status.modified_millis))
     }
 
     /// The entries of a folder, in no order. A missing folder has none.
     pub async fn list(&self, dir: &str) -> Result<Vec<DirEntry>> {
-        let mut entries = Vec::new();
-        for entry in if_present(fs::read_dir(dir), "list", dir)?.into_iter().flatten() {
-            let entry = entry.map_err(|error| failed("list", dir, &error))?;
-            let is_dir =
-                entry.file_type().is_ok_and(|kind| kind.is_dir() || kind.is_symlink() && entry.path().is_dir());
-            if let Ok(name) = entry.file_name().into_string() {
-                entries.push(DirEntry { name, is_dir });
-            }
-        }
-        Ok(entries)
+        self.store(dir).await?.list(dir).await
     }
 
     /// Opens a file for reads at any position.
     pub async fn open(&self, path: &str) -> Result<InputFile> {
-        InputFile::open(path)
+        let store = self.store(path).await?;
+        let size = store.status(path).await?.ok_or_else(|| missing(path))?.bytes;
+        Ok(InputFile::new(store, path, size))
     }
 
     /// Starts a file under a name that nobody else uses, making its folders.
     pub async fn create(&self, path: &str) -> Result<OutputFile> {
-        OutputFile::create(path)
+        self.store(path).await?.create(path).await.map(OutputFile::new)
     }
 
     /// Writes a whole file, durably, under a name that nobody else uses.
@@ -98,191 +124,126 @@ impl FileIo {
         self.publish_when(path, content, async { Ok(()) }).await
     }
 
-    /// Like [`Self::publish`], once `ready` succeeds. The content is synced meanwhile, which saves a wait for the disk.
+    /// Like [`Self::publish`], once `ready` succeeds. The store prepares what it can meanwhile.
     pub async fn publish_when(
         &self,
         path: &str,
         content: Bytes,
-        ready: impl Future<Output = Result<()>>,
+        ready: impl Future<Output = Result<()>> + Send,
     ) -> Result<bool> {
-        let written = blocking("create", path, move |path| write_temporary(path, &content, true));
-        let (temporary, ready) = futures::join!(written, ready);
-        let temporary = temporary?;
-        if let Err(error) = ready {
-            let _ = fs::remove_file(&temporary);
-            return Err(error);
-        }
-        blocking("create", path, move |path| {
-            // Unlike a rename, a link refuses an existing target.
-            let linked = fs::hard_link(&temporary, path);
-            let _ = fs::remove_file(&temporary);
-            match linked {
-                Ok(()) => sync_parent(path).map(|()| true),
-                Err(error) if error.kind() == OsError::AlreadyExists => Ok(false),
-                Err(error) => Err(error),
+        let store = self.store(path).await?;
+        let is_safe = store.publishes_safely(path).await?;
+        let Some(lock) = &self.lock else {
+            if !is_safe {
+                return Err(Error::unsupported(format!(
+                    "cannot write {path}: the store ignores conditional writes, so two writers could overwrite each \
+                     other's commits. Use a Hive catalog with 'lock.enabled' = 'true', or a REST catalog"
+                )));
             }
-        })
-        .await
+            return store.publish(path, content, Box::pin(ready)).await;
+        };
+        ready.await?;
+        let held = lock.acquire().await?;
+        let published = async {
+            if is_safe {
+                return store.publish(path, content, held.check()).await;
+            }
+            if store.status(path).await?.is_some() {
+                return Ok(false);
+            }
+            held.check().await?;
+            store.replace(path, content, true).await.map(|()| true)
+        }
+        .await;
+        held.release().await;
+        published
     }
 
     /// Creates or replaces a file, atomically and durably.
     pub async fn replace(&self, path: &str, content: Bytes) -> Result<()> {
-        blocking("replace", path, move |path| {
-            fs::rename(write_temporary(path, &content, true)?, path)?;
-            sync_parent(path)
-        })
-        .await
+        self.store(path).await?.replace(path, content, true).await
     }
 
     /// Creates or replaces a file atomically, for content that readers verify and that a crash may lose.
     pub async fn replace_hint(&self, path: &str, content: Bytes) -> Result<()> {
-        write_temporary(Path::new(path), &content, false)
-            .and_then(|temporary| fs::rename(temporary, path))
-            .map_err(|error| failed("replace", path, &error))
+        self.store(path).await?.replace(path, content, false).await
     }
 
     /// Makes a folder and those above it, durably.
     pub async fn create_dir(&self, dir: &str) -> Result<()> {
-        blocking("create", dir, create_dirs).await
+        self.store(dir).await?.create_dir(dir).await
     }
 
-    /// Renames a file or folder atomically. A folder replaces only an empty one.
+    /// Renames a file or folder atomically, which an object store refuses. A folder replaces at most an empty one.
     pub async fn rename(&self, from: &str, to: &str) -> Result<()> {
-        let to = Path::new(to).to_owned();
-        blocking("rename", from, move |from| {
-            fs::rename(from, &to)?;
-            sync_parent(&to)?;
-            sync_parent(from)
-        })
-        .await
+        if split_root(from).0 != split_root(to).0 {
+            return Err(Error::unsupported(format!("cannot move {from} to another file system, as {to}")));
+        }
+        self.store(from).await?.rename(from, to).await
     }
 
-    /// Moves a file atomically, making `dir` but none above it. Returns false if the file is absent.
+    /// Moves a file, making `dir` but none above it. Returns false if the file is absent.
     ///
     /// A power cut can undo the move until the old folder is synced.
     pub async fn move_into(&self, path: &str, dir: &str, name: &str) -> Result<bool> {
-        // If this fails for any reason but that the folder exists, so does the move.
-        let _ = fs::create_dir(dir);
-        match fs::rename(path, format!("{dir}/{name}")) {
-            Ok(()) => Ok(true),
-            Err(_) if !self.exists(path).await? => Ok(false),
-            Err(error) => Err(failed("move", path, &error)),
-        }
+        self.store(path).await?.move_into(path, dir, name).await
     }
 
     /// Makes the names in a folder durable, if it exists.
     pub async fn sync_dir(&self, dir: &str) -> Result<()> {
-        let Some(opened) = if_present(fs::File::open(dir), "sync", dir)? else { return Ok(()) };
-        blocking("sync", dir, move |_| opened.sync_all()).await
+        self.store(dir).await?.sync_dir(dir).await
     }
 
     /// Swaps two folders: in one step where the file system can, and otherwise with a moment in which `b` is absent.
     pub async fn exchange(&self, a: &str, b: &str) -> Result<()> {
-        let b = Path::new(b).to_owned();
-        blocking("replace", a, move |a| {
-            #[cfg(any(target_os = "linux", target_os = "macos"))]
-            {
-                use rustix::fs::{CWD, RenameFlags, renameat_with};
-                if renameat_with(CWD, a, CWD, &b, RenameFlags::EXCHANGE).is_ok() {
-                    return sync_parent(&b);
-                }
-            }
-            let aside = a.with_extension("replaced");
-            fs::rename(&b, &aside)?;
-            if let Err(error) = fs::rename(a, &b) {
-                return fs::rename(&aside, &b).and(Err(error));
-            }
-            fs::rename(&aside, a)?;
-            sync_parent(&b)
-        })
-        .await
+        self.store(a).await?.exchange(a, b).await
     }
 
     /// Deletes a file, if it exists.
     pub async fn delete(&self, path: &str) -> Result<()> {
-        if_present(fs::remove_file(path), "delete", path).map(drop)
+        self.store(path).await?.delete(path).await
     }
 
-    /// Deletes those of the files that exist.
+    /// Deletes those of the files that exist. All are on one store.
     pub async fn delete_all(&self, paths: Vec<String>) -> Result<()> {
-        let delete = |path: &String| if_present(fs::remove_file(path), "delete", path).map(drop);
-        tokio::task::spawn_blocking(move || paths.iter().try_for_each(delete)).await?
-    }
-
-    /// Deletes a file that nothing refers to, from a destructor. One that stays is harmless.
-    pub fn discard(&self, path: &str) {
-        if let Err(error) = if_present(fs::remove_file(path), "delete", path) {
-            tracing::warn!(%error, "an unused file stays behind");
-        }
+        let Some(first) = paths.first() else { return Ok(()) };
+        self.store(first).await?.delete_all(paths).await
     }
 
     /// Deletes a folder and all that it holds, if it exists.
     pub async fn delete_dir(&self, dir: &str) -> Result<()> {
-        blocking("delete", dir, |dir| match fs::remove_dir_all(dir) {
-            Err(error) if error.kind() == OsError::NotFound => Ok(()),
-            other => other,
-        })
-        .await
+        self.store(dir).await?.delete_dir(dir).await
     }
-}
 
-async fn blocking<T: Send + 'static>(
-    action: &'static str,
-    path: &str,
-    work: impl FnOnce(&Path) -> io::Result<T> + Send + 'static,
-) -> Result<T> {
-    let path = path.to_owned();
-    tokio::task::spawn_blocking(move || work(Path::new(&path)).map_err(|error| failed(action, &path, &error))).await?
-}
-
-fn write_temporary(beside: &Path, content: &[u8], sync: bool) -> io::Result<std::path::PathBuf> {
-    let temporary = beside.with_file_name(format!(".{}.tmp", uuid::Uuid::new_v4()));
-    let mut file = create_new(&temporary)?;
-    let written = file.write_all(content).and_then(|()| if sync { file.sync_data() } else { Ok(()) });
-    if written.is_err() {
-        let _ = fs::remove_file(&temporary);
+    /// Deletes a file that nothing refers to, from a destructor. One that stays is harmless.
+    pub fn discard(&self, path: &str) {
+        self.discard_entry(path, false);
     }
-    written.map(|()| temporary)
-}
 
-fn create_new(path: &Path) -> io::Result<fs::File> {
-    match (fs::File::create_new(path), path.parent()) {
-        (Err(error), Some(parent)) if error.kind() == OsError::NotFound => {
-            create_dirs(parent)?;
-            fs::File::create_new(path)
+    /// Like [`Self::discard`], for a folder and all that it holds.
+    pub fn discard_dir(&self, dir: &str) {
+        self.discard_entry(dir, true);
+    }
+
+    fn discard_entry(&self, path: &str, is_dir: bool) {
+        let report = |outcome: Result<()>| {
+            if let Err(error) = outcome {
+                tracing::warn!(%error, "an unused file stays behind");
+            }
+        };
+        if split_root(path).0.is_empty()
+            && let Some(outcome) = self.stores.local.delete_in_place(path)
+        {
+            return report(outcome);
         }
-        (result, _) => result,
-    }
-}
-
-fn create_dirs(dir: &Path) -> io::Result<()> {
-    let absent: Vec<&Path> = dir.ancestors().take_while(|dir| !dir.is_dir()).collect();
-    fs::create_dir_all(dir)?;
-    absent.into_iter().try_for_each(sync_parent)
-}
-
-/// A new name survives a power cut only once its folder is synced.
-fn sync_parent(path: &Path) -> io::Result<()> {
-    path.parent().map_or(Ok(()), |parent| fs::File::open(parent)?.sync_all())
-}
-
-fn if_present<T>(result: io::Result<T>, action: &str, path: &str) -> Result<Option<T>> {
-    match result {
-        Ok(value) => Ok(Some(value)),
-        Err(error) if matches!(error.kind(), OsError::NotFound | OsError::NotADirectory) => Ok(None),
-        Err(error) => Err(failed(action, path, &error)),
+        let (io, path) = (self.clone(), path.to_owned());
+        if let Ok(runtime) = tokio::runtime::Handle::try_current() {
+            runtime
+                .spawn(async move { report(if is_dir { io.delete_dir(&path).await } else { io.delete(&path).await }) });
+        }
     }
 }
 
 fn missing(path: &str) -> Error {
     Error::corrupt(format!("file {path} is missing"))
-}
-
-fn failed(action: &str, path: &str, error: &io::Error) -> Error {
-    let kind = match error.kind() {
-        OsError::StorageFull | OsError::QuotaExceeded => ErrorKind::ResourceExhausted,
-        OsError::InvalidFilename | OsError::InvalidInput => ErrorKind::InvalidInput,
-        _ => ErrorKind::Io,
-    };
-    Error::new(kind, format!("cannot {action} {path}: {error}"))
 }
