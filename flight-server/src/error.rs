@@ -59,6 +59,7 @@ impl From<paimon_query::Error> for Error {
             ErrorKind::InvalidArgument => Code::InvalidArgument,
             ErrorKind::NotFound => Code::NotFound,
             ErrorKind::AlreadyExists => Code::AlreadyExists,
+            ErrorKind::PermissionDenied => Code::PermissionDenied,
             ErrorKind::FailedPrecondition => Code::FailedPrecondition,
             ErrorKind::Unimplemented => Code::Unimplemented,
             ErrorKind::Aborted => Code::Aborted,

@@ -13,6 +13,8 @@ pub enum ErrorKind {
     /// A database, table, snapshot or tag does not exist.
     NotFound,
     AlreadyExists,
+    /// A service refused the credentials that the catalog has.
+    PermissionDenied,
     /// The request needs a feature that is not implemented.
     Unsupported,
     /// Another writer got in the way. Nothing changed, and a rerun may succeed.

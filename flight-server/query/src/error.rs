@@ -15,6 +15,7 @@ pub enum ErrorKind {
     InvalidArgument,
     NotFound,
     AlreadyExists,
+    PermissionDenied,
     /// The request is well formed, but the state of the table or session forbids it.
     FailedPrecondition,
     /// Valid Spark SQL or a valid Paimon feature that is not implemented.
@@ -90,6 +91,7 @@ impl From<paimon_storage::Error> for Error {
             Storage::InvalidInput => ErrorKind::InvalidArgument,
             Storage::NotFound => ErrorKind::NotFound,
             Storage::AlreadyExists => ErrorKind::AlreadyExists,
+            Storage::PermissionDenied => ErrorKind::PermissionDenied,
             Storage::Unsupported => ErrorKind::Unimplemented,
             Storage::Conflict => ErrorKind::Aborted,
             Storage::Corrupt => ErrorKind::DataLoss,

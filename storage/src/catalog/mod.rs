@@ -2,19 +2,26 @@
 //!
 //! Names ignore case and keep their spelling.
 
+mod configured;
+mod factory;
 mod filesystem;
 pub(crate) mod folders;
 mod names;
+mod settings;
+mod view;
 
 use std::collections::BTreeMap;
 use std::fmt::{self, Debug, Display};
 
 use async_trait::async_trait;
+pub use factory::open;
 pub use filesystem::FileSystemCatalog;
+pub use settings::DEFAULT_DATABASE_OPTION;
+pub use view::View;
 
 pub use crate::spec::TableDefinition;
 use crate::spec::{Options, SchemaChange};
-use crate::{Result, Table};
+use crate::{Error, Result, Table};
 
 /// The database that every catalog has.
 pub const DEFAULT_DATABASE: &str = "default";
@@ -60,6 +67,8 @@ pub enum CreateMode {
 }
 
 /// Something missing is `NotFound`, and a name that is taken `AlreadyExists`.
+///
+/// `Configured` passes on every method, those with a default too.
 #[async_trait]
 pub trait Catalog: Debug + Send + Sync {
     fn name(&self) -> &str;
@@ -113,6 +122,28 @@ pub trait Catalog: Debug + Send + Sync {
 
     /// Deletes the table's files too.
     async fn drop_table(&self, name: &Identifier) -> Result<()>;
+
+    /// Sorted. Views share their names with tables, but the methods for tables do not see them.
+    async fn list_views(&self, database: &str) -> Result<Vec<String>> {
+        self.get_database(database).await.map(|_| Vec::new())
+    }
+
+    /// The view with its name as it was spelled when created, if there is one.
+    async fn get_view(&self, _name: &Identifier) -> Result<Option<(Identifier, View)>> {
+        Ok(None)
+    }
+
+    /// Never replaces a table.
+    async fn create_view(&self, _name: &Identifier, _view: &View, _mode: CreateMode) -> Result<()> {
+        Err(Error::unsupported(format!(
+            "stored views are not supported in catalog `{}`: use a Hive or REST catalog, or a temporary view",
+            self.name()
+        )))
+    }
+
+    async fn drop_view(&self, name: &Identifier) -> Result<()> {
+        Err(Error::not_found(format!("view `{name}` does not exist")))
+    }
 }
 
 /// A table that can be filled before it gets its name. Dropping it deletes it.

@@ -5,6 +5,7 @@ use std::collections::HashSet;
 use super::Failure;
 use super::plan::check_same_table;
 use crate::spec::{ManifestMeta, Snapshot};
+use crate::table::Verdict;
 use crate::write::NewFiles;
 use crate::{Error, ErrorKind, Result, Table};
 
@@ -30,6 +31,16 @@ pub(super) async fn publish(
         check_same_table(table).await?;
         if wanted() { Ok(()) } else { Err(Error::internal("the write was abandoned")) }
     };
+    if let Some(keeper) = table.keeper() {
+        ready.await?;
+        let outcome = match keeper.commit(table, parent, snapshot).await? {
+            Verdict::Lost => return Ok(Outcome::Lost),
+            Verdict::Accepted => Ok(Outcome::Published),
+            Verdict::Unknown(error) => Err(Failure::Unknown(error)),
+        };
+        files.into_iter().for_each(NewFiles::keep);
+        return outcome;
+    }
     let stands = match table.io().publish_when(&path, snapshot.to_json()?.into(), ready).await {
         Ok(false) => Ok(false),
         Ok(true) => match is_in_history(table, parent, snapshot).await {
@@ -51,6 +62,7 @@ pub(super) async fn publish(
     if let Err(error) = table.io().replace_hint(&hint, snapshot.id.to_string().into()).await {
         tracing::warn!(%error, "readers will have to list the snapshots");
     }
+    table.announce(snapshot).await;
     Ok(Outcome::Published)
 }
 

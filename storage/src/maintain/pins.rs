@@ -41,9 +41,16 @@ impl Pins {
 impl Table {
     /// Reads a snapshot or tag file. This process deletes none of its files while the result is held.
     pub(crate) async fn pin(&self, path: &str) -> Result<Option<Arc<Snapshot>>> {
+        self.pin_loaded(self.read_unpinned(path)).await
+    }
+
+    pub(crate) async fn pin_loaded(
+        &self,
+        load: impl Future<Output = Result<Option<Snapshot>>>,
+    ) -> Result<Option<Arc<Snapshot>>> {
         let pins = &self.storage().pins;
         let _reading = pins.reading.read().await;
-        Ok(self.read_unpinned(path).await?.map(|snapshot| pins.snapshots.add(self, snapshot)))
+        Ok(load.await?.map(|snapshot| pins.snapshots.add(self, snapshot)))
     }
 
     pub(super) async fn read_unpinned(&self, path: &str) -> Result<Option<Snapshot>> {

@@ -23,7 +23,7 @@ pub use manifest::{
     ManifestMeta, ManifestRecord, SimpleStats, decode_manifest, encode_manifest,
 };
 pub use options::{Options, check_option, known_options, parse_duration, parse_size};
-pub use partition_path::{escape_partition_name, partition_path};
+pub use partition_path::{escape_partition_name, partition_path, partition_spec};
 pub use schema::{BucketMode, POSTPONED_BUCKET, RowKind, TableSchema};
 pub use schema_change::{ColumnChange, Position, SchemaChange};
 pub use snapshot::{CommitKind, Snapshot};

@@ -13,6 +13,15 @@ const NANOS_PER_SECOND: i128 = 1_000_000_000;
 /// `k1=v1/k2=v2/`, or nothing for a table without partitions.
 pub fn partition_path(schema: &TableSchema, partition: &BinaryRow) -> Result<String> {
     let mut path = String::new();
+    for (key, value) in partition_spec(schema, partition)? {
+        let _ = write!(path, "{}={}/", escape_partition_name(&key), escape_partition_name(&value));
+    }
+    Ok(path)
+}
+
+/// Each partition key with its value, as catalogs know them.
+pub fn partition_spec(schema: &TableSchema, partition: &BinaryRow) -> Result<Vec<(String, String)>> {
+    let mut spec = Vec::new();
     let legacy = !schema.options.is("partition.legacy-name", "false");
     for (index, column) in schema.partition_columns()?.into_iter().enumerate() {
         let field = &schema.fields[column];
@@ -25,9 +34,9 @@ pub fn partition_path(schema: &TableSchema, partition: &BinaryRow) -> Result<Str
         let text = if legacy { value.legacy_text(kind)? } else { value.cast_text(kind)? };
         let default = || schema.options.get("partition.default-name").unwrap_or("__DEFAULT_PARTITION__");
         let name = text.as_deref().filter(|text| !text.chars().all(is_java_whitespace)).unwrap_or_else(default);
-        let _ = write!(path, "{}={}/", escape_partition_name(&field.name), escape_partition_name(name));
+        spec.push((field.name.clone(), name.to_owned()));
     }
-    Ok(path)
+    Ok(spec)
 }
 
 /// Percent-encodes the characters that cannot stand in a partition's folder name.

@@ -1,5 +1,6 @@
 //! A table: its folder, its schemas, its snapshots and their manifests.
 
+mod hooks;
 mod manifests;
 mod snapshots;
 mod view;
@@ -7,6 +8,7 @@ mod view;
 use std::collections::HashMap;
 use std::sync::Arc;
 
+pub use hooks::{CommitListener, Keeper, PartitionChange, Verdict};
 use parking_lot::Mutex;
 pub use view::{Contents, TableView};
 
@@ -24,13 +26,23 @@ pub struct Table {
     metadata_dir: Arc<str>,
     schema: Arc<TableSchema>,
     other_schemas: Arc<Mutex<HashMap<i64, Arc<TableSchema>>>>,
+    hooks: hooks::Hooks,
 }
 
 impl Table {
     /// `name` is for messages. `location` is the table's folder, without a final slash.
     pub fn new(storage: Arc<Storage>, io: FileIo, name: &str, location: &str, schema: Arc<TableSchema>) -> Self {
         let (name, location): (_, Arc<str>) = (name.into(), location.into());
-        Self { storage, io, name, metadata_dir: location.clone(), location, schema, other_schemas: Arc::default() }
+        Self {
+            storage,
+            io,
+            name,
+            metadata_dir: location.clone(),
+            location,
+            schema,
+            other_schemas: Arc::default(),
+            hooks: Default::default(),
+        }
     }
 
     /// Opens the table at `location` with its latest schema, if there is a table.
@@ -52,7 +64,7 @@ impl Table {
     /// The same files under the snapshots and schemas in `dir`, if there are any.
     pub(crate) async fn load_history(&self, name: &str, dir: &str) -> Result<Option<Self>> {
         let loaded = Self::load(self.storage.clone(), self.io.clone(), name, dir).await?;
-        Ok(loaded.map(|table| Self { location: self.location.clone(), ..table }))
+        Ok(loaded.map(|table| Self { location: self.location.clone(), hooks: self.hooks.clone(), ..table }))
     }
 
     pub(crate) fn with_metadata_dir(&self, dir: &str) -> Self {

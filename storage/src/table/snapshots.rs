@@ -33,6 +33,9 @@ impl Table {
 
     /// `None` if nothing was ever committed.
     pub async fn latest_snapshot(&self) -> Result<Option<Arc<Snapshot>>> {
+        if let Some(keeper) = self.keeper() {
+            return self.pin_loaded(keeper.latest_snapshot(self)).await;
+        }
         // The successor is probed first: expiry removes the older of the two before the newer.
         if let Some(id) = self.hinted_id("LATEST").await?
             && !self.io.exists(&self.snapshot_path(id.saturating_add(1))).await?

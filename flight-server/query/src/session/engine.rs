@@ -3,18 +3,15 @@
 use std::collections::{BTreeMap, HashMap};
 use std::sync::{Arc, Weak};
 
-use paimon_storage::catalog::{Catalog, FileSystemCatalog};
-use paimon_storage::names::{did_you_mean, same_name};
-use paimon_storage::{Storage, StorageConfig};
+use paimon_storage::{Storage, StorageConfig, catalog};
 
 use super::Session;
+use super::catalogs::Catalogs;
+use super::conf::Conf;
 use super::settings::Settings;
+use crate::Result;
 use crate::engine::executor::Executor;
-use crate::{Error, Result};
 
-const DEFAULT_CATALOG: &str = "paimon";
-const CATALOG_PREFIX: &str = "spark.sql.catalog.";
-const DEFAULT_CATALOG_KEY: &str = "spark.sql.defaultCatalog";
 const DEFAULT_MEMORY_LIMIT: usize = 4 << 30;
 
 #[derive(Debug, Clone, Default)]
@@ -29,7 +26,7 @@ pub struct EngineConfig {
 }
 
 pub struct Engine {
-    pub(super) catalogs: Vec<Arc<dyn Catalog>>,
+    pub(super) catalogs: Catalogs,
     pub(super) defaults: Arc<Settings>,
     pub(super) executor: Executor,
     storage: Arc<Storage>,
@@ -39,36 +36,15 @@ pub struct Engine {
 
 impl Engine {
     pub async fn open(config: EngineConfig) -> Result<Arc<Self>> {
-        let mut warehouses = BTreeMap::from([(DEFAULT_CATALOG, Some(config.warehouse.as_str()))]);
-        let mut defaults = Settings::new(DEFAULT_CATALOG);
-        for (key, value) in &config.conf {
-            let Some(rest) = key.strip_prefix(CATALOG_PREFIX) else {
-                if key != DEFAULT_CATALOG_KEY {
-                    defaults.set(key, value)?;
-                }
-                continue;
-            };
-            let (name, option) = rest.split_once('.').unwrap_or((rest, ""));
-            let warehouse = warehouses.entry(name).or_default();
-            match option {
-                "warehouse" => *warehouse = Some(value),
-                "" if value.starts_with("org.apache.paimon.") => {}
-                "metastore" if value.eq_ignore_ascii_case("filesystem") => {}
-                // Java's catalog cache; ours is never stale, and has no settings.
-                _ if option.starts_with("cache") => {}
-                _ => return Err(Error::unsupported(format!("The catalog setting {key}"))),
-            }
-        }
+        let Conf { catalogs: configured, mut defaults } = Conf::read(&config.conf, &config.warehouse)?;
         let storage = Storage::new(&config.storage)?;
-        let mut catalogs: Vec<Arc<dyn Catalog>> = Vec::new();
-        for (name, warehouse) in warehouses {
-            let warehouse =
-                warehouse.ok_or_else(|| Error::invalid(format!("{CATALOG_PREFIX}{name}.warehouse is not set")))?;
-            catalogs.push(Arc::new(FileSystemCatalog::open(storage.clone(), name, warehouse).await?));
+        let mut catalogs = Vec::new();
+        for (name, options) in configured {
+            catalogs.push(catalog::open(storage.clone(), &name, options).await?);
         }
-        if let Some(name) = config.conf.get(DEFAULT_CATALOG_KEY) {
-            defaults.catalog = find_catalog(&catalogs, name)?.name().to_owned();
-        }
+        let catalogs = Catalogs::new(catalogs);
+        let first = catalogs.find(&defaults.catalog)?;
+        (defaults.catalog, defaults.database) = (first.name().to_owned(), super::first_database(first.as_ref()));
         let executor = Executor::new(config.memory_limit.unwrap_or(DEFAULT_MEMORY_LIMIT))?;
         Ok(Arc::new(Self { catalogs, defaults: Arc::new(defaults), executor, storage, turns: Default::default() }))
     }
@@ -81,11 +57,4 @@ impl Engine {
     pub fn session(self: &Arc<Self>) -> Session {
         Session { engine: self.clone(), settings: self.defaults.clone().into(), watcher: None }
     }
-}
-
-pub(super) fn find_catalog(catalogs: &[Arc<dyn Catalog>], name: &str) -> Result<Arc<dyn Catalog>> {
-    catalogs.iter().find(|catalog| same_name(catalog.name(), name)).cloned().ok_or_else(|| {
-        let hint = did_you_mean(name, catalogs.iter().map(|catalog| catalog.name()));
-        Error::not_found(format!("Catalog `{name}` does not exist.{hint}"))
-    })
 }

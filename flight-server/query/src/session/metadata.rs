@@ -36,7 +36,12 @@ pub struct TableDescription {
 
 impl Session {
     pub fn list_catalogs(&self) -> Vec<String> {
-        self.engine.catalogs.iter().map(|catalog| catalog.name().to_owned()).collect()
+        self.engine.catalogs.names().map(str::to_owned).collect()
+    }
+
+    /// Each catalog with its databases. Of several catalogs, those that are down are left out.
+    pub async fn list_all_databases(&self) -> Result<Vec<(String, Vec<String>)>> {
+        self.engine.catalogs.databases().await
     }
 
     pub async fn list_databases(&self, catalog: &str) -> Result<Vec<String>> {

@@ -1,5 +1,7 @@
 //! Sessions: the entry point for statements, ingest and metadata.
 
+mod catalogs;
+mod conf;
 mod engine;
 mod metadata;
 mod prepared;
@@ -14,7 +16,7 @@ use datafusion::common::ScalarValue;
 pub use engine::{Engine, EngineConfig};
 pub use metadata::{TableDescription, TableName};
 use paimon_storage::Table;
-use paimon_storage::catalog::{Catalog, DEFAULT_DATABASE, Identifier};
+use paimon_storage::catalog::{Catalog, DEFAULT_DATABASE, DEFAULT_DATABASE_OPTION, Identifier};
 use parking_lot::Mutex;
 pub use prepared::{Prepared, StatementKind};
 use settings::Settings;
@@ -49,11 +51,11 @@ impl Session {
         self.state().database.clone()
     }
 
-    /// Switches catalog, and to its `default` database unless it is already the current catalog.
+    /// Switches catalog, and to its default database unless it is already the current catalog.
     pub fn use_catalog(&self, catalog: &str) -> Result<()> {
         let catalog = self.catalog(catalog)?;
         if catalog.name() != self.state().catalog {
-            self.move_to(catalog.name(), DEFAULT_DATABASE);
+            self.move_to(catalog.name(), &first_database(catalog.as_ref()));
         }
         Ok(())
     }
@@ -78,10 +80,9 @@ impl Session {
         defaults.values.get(&key).map_or(Ok(()), |(key, value)| settings.set(key, value))
     }
 
-    /// Every setting that has been set. The server's own configuration, which may hold secrets, is left out.
+    /// Every setting that has been set. The server's own configuration, which may hold secrets, is not among them.
     pub fn settings(&self) -> BTreeMap<String, String> {
-        let state = self.state();
-        state.values.iter().filter(|(key, _)| !self.is_private(key)).map(|(_, entry)| entry.clone()).collect()
+        self.state().values.values().cloned().collect()
     }
 
     /// Writes `batches` as one commit, matching columns by name, and returns the number of rows.
@@ -91,15 +92,6 @@ impl Session {
 
     fn state(&self) -> Arc<Settings> {
         self.settings.lock().clone()
-    }
-
-    fn is_private(&self, key: &str) -> bool {
-        let (key, ours) =
-            (key.to_lowercase(), ["spark.sql.session.", "spark.sql.sources.", "spark.sql.parser.", "spark.paimon."]);
-        let configured = self.engine.defaults.values.get(&key);
-        !ours.iter().any(|prefix| key.starts_with(prefix))
-            && configured.is_some()
-            && configured == self.state().values.get(&key)
     }
 
     fn move_to(&self, catalog: &str, database: &str) {
@@ -116,7 +108,7 @@ impl Session {
     }
 
     pub(crate) fn setting(&self, key: &str) -> Option<String> {
-        self.state().get(key).filter(|_| !self.is_private(key)).map(str::to_owned)
+        self.state().get(key).map(str::to_owned)
     }
 
     pub(crate) fn overwrites_dynamically(&self) -> bool {
@@ -155,7 +147,7 @@ impl Session {
     }
 
     pub(crate) fn catalog(&self, name: &str) -> Result<Arc<dyn Catalog>> {
-        engine::find_catalog(&self.engine.catalogs, name)
+        self.engine.catalogs.find(name)
     }
 
     /// Fills in the parts that a name leaves out. Whether the database exists is not checked.
@@ -190,14 +182,12 @@ impl Session {
         Ok(lock.lock_owned().await)
     }
 
-    /// Only a folder inside a warehouse can be named, so that SQL cannot read the server's other files.
     pub(crate) async fn table_at(&self, path: &str) -> Result<Table> {
-        let current = self.catalog(&self.current_catalog())?;
-        for catalog in [&current].into_iter().chain(&self.engine.catalogs) {
-            if let Some(table) = catalog.table_at(path).await? {
-                return Ok(table);
-            }
-        }
-        Err(Error::invalid(format!("The path {path} is not inside the warehouse of any catalog")))
+        self.engine.catalogs.table_at(&self.current_catalog(), path).await
     }
+}
+
+/// The database that a session starts in when it enters the catalog.
+fn first_database(catalog: &dyn Catalog) -> String {
+    catalog.options().get(DEFAULT_DATABASE_OPTION).unwrap_or(DEFAULT_DATABASE).to_owned()
 }

@@ -75,7 +75,7 @@ impl Settings {
             Some((known, default, None)) => {
                 return Err(Error::unsupported(format!("A value of {known} other than {default}")));
             }
-            None if lower.starts_with("spark.sql.catalog.") || lower == "spark.sql.defaultcatalog" => {
+            None if super::conf::is_static(key) => {
                 return Err(Error::invalid(format!("{key} can only be set when the server starts")));
             }
             None if lower.starts_with("spark.sql.legacy.") || lower.starts_with("datafusion.") => {

@@ -56,9 +56,18 @@ pub struct Filter {
 
 /// Pairs of catalog and database, in order.
 pub async fn databases(session: &Session, filter: &Filter) -> Result<Vec<(String, String)>> {
+    let mut catalogs = Vec::new();
+    if let Match::Any = filter.catalog {
+        catalogs = session.list_all_databases().await?;
+    } else {
+        for catalog in filter.catalog.select(session.list_catalogs())? {
+            let databases = session.list_databases(&catalog).await?;
+            catalogs.push((catalog, databases));
+        }
+    }
     let mut found = Vec::new();
-    for catalog in filter.catalog.select(session.list_catalogs())? {
-        let databases = filter.database.select(session.list_databases(&catalog).await?)?;
+    for (catalog, databases) in catalogs {
+        let databases = filter.database.select(databases)?;
         found.extend(databases.into_iter().map(|database| (catalog.clone(), database)));
     }
     Ok(found)
