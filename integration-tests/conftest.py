@@ -7,6 +7,7 @@ from pathlib import Path
 import pytest
 
 from harness import PAIMON_VERSIONS, ROOT, JavaPaimon, Server
+from harness.hdfs import Hdfs
 from harness.oracle import Jvm
 
 
@@ -76,3 +77,19 @@ def java_release(jvms, warehouse):
 def java(request, java_release):
     """Runs the test once with each supported release of Java Paimon."""
     return java_release(request.param)
+
+
+@pytest.fixture(scope="session")
+def hdfs(tmp_path_factory):
+    """One HDFS for the whole run. A test keeps to a folder of its own."""
+    with Hdfs(tmp_path_factory.mktemp("hdfs")) as service:
+        yield service
+
+
+@pytest.fixture(scope="session")
+def s3():
+    """One S3 for the whole run. A test makes a bucket of its own."""
+    from harness.s3 import S3  # Here, because moto takes a second to load.
+
+    with S3() as service:
+        yield service
