@@ -24,6 +24,8 @@ pub(crate) enum CacheKey {
     Piece(u64, u64),
     /// The latest survivors of a bucket. The entry lists the files that it holds for, and readers check them.
     Survivors(Arc<str>),
+    /// The snapshot last seen in this folder. It is only a guess at what the store holds.
+    SeenSnapshot(Arc<str>),
 }
 
 /// A number that no other caller in this process gets.

@@ -2,6 +2,7 @@
 
 mod hooks;
 mod manifests;
+mod seen;
 mod snapshots;
 mod view;
 
