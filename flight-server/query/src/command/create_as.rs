@@ -18,7 +18,7 @@ pub(super) async fn execute(
     bound: Bound,
 ) -> Result<u64> {
     bound.only_row("CREATE TABLE AS")?;
-    let (catalog, name) = session.resolve_table(&create.name)?;
+    let (catalog, name) = session.resolve_name(&create.name)?;
     let (rows, _) = query::execute(session, parsed, query, bound).await?;
     let definition = ddl::table_definition(create, &rows.schema)?;
     let Some(staged) = catalog.stage_table(&name, definition, create.mode).await? else { return Ok(0) };

@@ -12,6 +12,7 @@ mod partition;
 mod query;
 mod settings;
 mod sink;
+mod view;
 
 use arrow::array::RecordBatch;
 use arrow::datatypes::SchemaRef;
@@ -26,6 +27,8 @@ pub(crate) async fn describe(session: &Session, parsed: &Parsed) -> Result<(Opti
         parsed.statement,
         Statement::Query(_)
             | Statement::Explain { .. }
+            | Statement::DescribeQuery(_)
+            | Statement::CreateView(_)
             | Statement::Insert(_)
             | Statement::Change(_)
             | Statement::CreateAs { .. }
@@ -41,6 +44,7 @@ pub(crate) async fn describe(session: &Session, parsed: &Parsed) -> Result<(Opti
         Statement::Explain { query: body, .. } => {
             (Some(query::plan_schema()), query::describe(session, parsed, body).await?.1)
         }
+        Statement::DescribeQuery(_) if !has_parameters => (Some(query::columns_schema()), Vec::new()),
         Statement::CreateAs { query: body, .. } if has_parameters => {
             (None, query::describe(session, parsed, body).await?.1)
         }
@@ -61,6 +65,11 @@ pub(crate) async fn execute(session: &Session, parsed: &Parsed, parameters: &[Re
         Statement::Query(body) => Outcome::Rows(query::execute(session, parsed, body, bound).await?.0),
         Statement::Explain { analyze, query: body } => {
             Outcome::Rows(query::explain(session, parsed, body, &bound, *analyze).await?)
+        }
+        Statement::DescribeQuery(body) => Outcome::Rows(query::columns(session, parsed, body).await?),
+        Statement::CreateView(create) => view::create(session, create).await.map(|()| Outcome::Count(0))?,
+        Statement::DropView { name, if_exists } => {
+            view::drop(session, name, *if_exists).await.map(|()| Outcome::Count(0))?
         }
         Statement::Insert(statement) => Outcome::Count(insert::execute(session, parsed, statement, &bound).await?),
         Statement::Change(statement) => Outcome::Count(change::execute(session, parsed, statement, &bound).await?),

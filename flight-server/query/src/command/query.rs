@@ -12,6 +12,7 @@ use super::parameters::{Bound, Inferred, inferred};
 use crate::engine::bind::{Binder, Parameters};
 use crate::engine::executor::conform;
 use crate::engine::source::Sources;
+use crate::engine::types;
 use crate::sql::{Parsed, ast};
 use crate::{Result, Rows, Session};
 
@@ -58,6 +59,21 @@ pub(super) async fn execute(
     let schema = rows.schema.clone();
     rows.stream = rows.stream.chain(results.try_flatten().map(move |batch| conform(&batch?, &schema))).boxed();
     Ok((rows, sources))
+}
+
+pub(super) fn columns_schema() -> SchemaRef {
+    let fields = ["col_name", "data_type", "comment"].map(|name| Field::new(name, DataType::Utf8, name == "comment"));
+    Arc::new(Schema::new(fields.to_vec()))
+}
+
+/// DESCRIBE QUERY.
+pub(super) async fn columns(session: &Session, parsed: &Parsed, query: &ast::Query) -> Result<Rows> {
+    let (schema, _) = describe(session, parsed, query).await?;
+    let names = StringArray::from_iter_values(schema.fields().iter().map(|field| field.name()));
+    let types = StringArray::from_iter_values(schema.fields().iter().map(|field| types::name(field.data_type())));
+    let comments = StringArray::new_null(schema.fields().len());
+    let batch = RecordBatch::try_new(columns_schema(), vec![Arc::new(names), Arc::new(types), Arc::new(comments)])?;
+    Ok(Rows::from_batch(batch))
 }
 
 pub(super) fn plan_schema() -> SchemaRef {

@@ -55,6 +55,11 @@ impl Engine {
     }
 
     pub fn session(self: &Arc<Self>) -> Session {
-        Session { engine: self.clone(), settings: self.defaults.clone().into(), watcher: None }
+        Session {
+            engine: self.clone(),
+            settings: self.defaults.clone().into(),
+            views: Default::default(),
+            watcher: None,
+        }
     }
 }

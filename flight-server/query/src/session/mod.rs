@@ -6,6 +6,7 @@ mod engine;
 mod metadata;
 mod prepared;
 mod settings;
+mod views;
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
@@ -33,6 +34,7 @@ use crate::{BatchStream, Error, Progress, Result, Watcher};
 pub struct Session {
     engine: Arc<Engine>,
     settings: Mutex<Arc<Settings>>,
+    views: views::TemporaryViews,
     /// Set only on the fork that runs one statement.
     watcher: Option<Watcher>,
 }
@@ -40,7 +42,7 @@ pub struct Session {
 impl Session {
     /// An independent session that starts with this one's settings.
     pub(crate) fn fork(&self) -> Self {
-        Self { engine: self.engine.clone(), settings: self.state().into(), watcher: None }
+        Self { engine: self.engine.clone(), settings: self.state().into(), views: self.views.clone(), watcher: None }
     }
 
     pub fn current_catalog(&self) -> String {
@@ -120,6 +122,10 @@ impl Session {
         self.state().table_options(table)
     }
 
+    pub(crate) fn escapes(&self) -> crate::sql::Escapes {
+        self.state().escapes()
+    }
+
     pub(crate) fn time_zone(&self) -> Zone {
         self.state().zone.clone()
     }
@@ -162,7 +168,17 @@ impl Session {
         Ok((self.catalog(catalog)?, database.clone()))
     }
 
+    /// A table that exists, which a temporary view must not hide: the statement would seem to act on the view.
     pub(crate) fn resolve_table(&self, name: &[String]) -> Result<(Arc<dyn Catalog>, Identifier)> {
+        match name {
+            [name] if self.temporary_view(name).is_some() => {
+                Err(Error::invalid(format!("`{name}` is a temporary view, and this statement needs a table")))
+            }
+            _ => self.resolve_name(name),
+        }
+    }
+
+    pub(crate) fn resolve_name(&self, name: &[String]) -> Result<(Arc<dyn Catalog>, Identifier)> {
         let (table, qualifier) = name.split_last().ok_or_else(|| Error::invalid("The table has no name"))?;
         let (catalog, database) = self.resolve_database(qualifier)?;
         Ok((catalog, Identifier::new(database, table)))

@@ -29,7 +29,8 @@ pub struct Prepared {
 
 impl Prepared {
     pub fn kind(&self) -> StatementKind {
-        match self.parsed.statement {
+        match &self.parsed.statement {
+            Statement::CreateView(view) if view.temporary => StatementKind::SessionChange,
             Statement::Session(_) => StatementKind::SessionChange,
             _ if self.result.is_some() => StatementKind::Query,
             _ => StatementKind::Update,

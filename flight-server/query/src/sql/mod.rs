@@ -11,6 +11,7 @@ mod setting;
 mod shorthand;
 mod statement;
 mod tokens;
+mod view;
 
 pub(crate) use datafusion::sql::sqlparser::ast;
 pub(crate) use datafusion::sql::sqlparser::tokenizer::Location;
@@ -19,6 +20,7 @@ pub(crate) use dialect::cast_type;
 pub(crate) use lexer::Escapes;
 pub(crate) use parser::{name_parts, parse_expression, parse_name};
 pub(crate) use statement::{Call, Hint, Insert, Parsed, SessionChange, Statement};
+pub(crate) use view::CreateView;
 
 use crate::{Error, Result};
 
@@ -59,7 +61,11 @@ pub(crate) fn parse(text: &str, escapes: Escapes) -> Result<Parsed> {
             Err(error) => return Err(Error::invalid(format!("{error}. A backslash escapes the next quote. {ADVICE}"))),
         }
     }
-    Ok(chosen?.0)
+    let (mut parsed, _) = chosen?;
+    if let Statement::CreateView(view) = &mut parsed.statement {
+        view.keep_text(text);
+    }
+    Ok(parsed)
 }
 
 /// `SELECT * FROM` the table of this name.

@@ -72,6 +72,9 @@ pub(super) fn parse(lexed: Lexed) -> Result<Parsed> {
 }
 
 fn statement(parser: &mut Parser) -> Result<Statement> {
+    if ddl::eat_describe_query(parser) {
+        return Ok(Statement::DescribeQuery(parser.parse_query()?));
+    }
     let first = match &parser.peek_token_ref().token {
         Token::Word(word) => word.keyword,
         Token::LParen => K::SELECT,
@@ -108,6 +111,7 @@ fn statement(parser: &mut Parser) -> Result<Statement> {
         K::SET if parser.parse_keywords(&[K::SET, K::CATALOG]) => {
             Ok(Statement::Session(SessionChange::UseCatalog(parser.parse_identifier()?.value)))
         }
+        K::CREATE | K::DROP if let Some(statement) = super::view::parse(parser)? => Ok(statement),
         _ => match ddl::parse(parser)?.ok_or_else(|| refusal(parser))? {
             ddl::Ddl::CreateTable(create) if create.as_query => {
                 Ok(Statement::CreateAs { create, query: parser.parse_query()? })

@@ -2,7 +2,7 @@
 
 use super::change::Change;
 use super::ddl::{CreateTable, Ddl, PartitionSpec};
-use super::{Location, ast};
+use super::{CreateView, Location, ast};
 
 #[derive(Debug)]
 pub(crate) struct Parsed {
@@ -26,6 +26,12 @@ pub(crate) enum Statement {
     Explain {
         analyze: bool,
         query: Box<ast::Query>,
+    },
+    DescribeQuery(Box<ast::Query>),
+    CreateView(Box<CreateView>),
+    DropView {
+        name: Vec<String>,
+        if_exists: bool,
     },
     Insert(Box<Insert>),
     Change(Box<Change>),

@@ -16,7 +16,7 @@ use crate::{Error, Result, Session, command, sql};
 /// What DESCRIBE names.
 pub(super) enum Target {
     Table(Table),
-    /// A system table or one of `information_schema`, which have nothing but columns.
+    /// A view, a system table or one of `information_schema`, which have nothing but columns.
     Columns(Vec<DataField>),
 }
 
@@ -32,12 +32,41 @@ impl Target {
 pub(super) async fn target(session: &Session, name: &[String]) -> Result<Target> {
     let derived = name.last().and_then(|last| last.rsplit('/').next()).is_some_and(|last| last.contains('$'))
         || matches!(name, [.., database, _] if same_name(database, "information_schema") || same_name(database, SYS_DATABASE));
-    if !derived {
+    let view = if let [name] = name { session.temporary_view(name) } else { None };
+    if !derived && view.is_none() {
         return super::inspect(session, name).await.map(Target::Table);
     }
     let (columns, _) = Box::pin(command::describe(session, &sql::select_all(name)?)).await?;
     let columns = columns.ok_or_else(|| Error::internal("A query has no columns"))?;
-    Ok(Target::Columns(super::ingest_definition(&columns, [])?.fields))
+    let mut fields = super::ingest_definition(&columns, [])?.fields;
+    for (field, column) in fields.iter_mut().zip(view.iter().flat_map(|view| &view.columns)) {
+        field.description.clone_from(&column.comment);
+    }
+    Ok(Target::Columns(fields))
+}
+
+/// The text of SHOW TABLE EXTENDED, which tools such as dbt read line by line.
+pub(super) fn information(name: &[String], target: &Target) -> String {
+    let labels = &["Catalog", "Database", "Table"][3usize.saturating_sub(name.len())..];
+    let mut lines: Vec<String> = labels.iter().zip(name).map(|(label, part)| format!("{label}: {part}")).collect();
+    if let Target::Table(table) = target {
+        let schema = table.schema();
+        let properties = declared_properties(schema).iter().map(|(key, value)| format!("{key}={value}")).join(", ");
+        lines.extend(["Type: MANAGED".to_owned(), "Provider: paimon".to_owned()]);
+        lines.extend(schema.comment.as_ref().map(|comment| format!("Comment: {comment}")));
+        lines.extend([format!("Table Properties: [{properties}]"), format!("Location: {}", table.location())]);
+        if !schema.partition_keys.is_empty() {
+            let keys = schema.partition_keys.iter().map(|key| format!("`{key}`")).join(", ");
+            lines.push(format!("Partition Columns: [{keys}]"));
+        }
+    } else {
+        lines.push("Type: VIEW".to_owned());
+    }
+    lines.push("Schema: root".to_owned());
+    lines.extend(target.fields().iter().map(|field| {
+        format!(" |-- {}: {} (nullable = {})", field.name, type_name(&field.data_type), field.data_type.nullable)
+    }));
+    lines.join("\n") + "\n"
 }
 
 pub(super) fn table(target: &Target, extended: bool) -> Result<Vec<Row>> {

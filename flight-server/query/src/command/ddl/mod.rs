@@ -46,7 +46,7 @@ pub(crate) async fn execute(session: &Session, ddl: &Ddl) -> Result<Outcome> {
             tolerate(catalog.drop_database(&database, *cascade).await, *if_exists, StorageErrorKind::NotFound)?;
         }
         Ddl::CreateTable(create) => {
-            let (catalog, name) = session.resolve_table(&create.name)?;
+            let (catalog, name) = session.resolve_name(&create.name)?;
             catalog.create_table(&name, definition::declared(session, create).await?, create.mode).await?;
         }
         Ddl::AlterTable { name, changes } => {
@@ -65,6 +65,8 @@ pub(crate) async fn execute(session: &Session, ddl: &Ddl) -> Result<Outcome> {
         Ddl::DropPartitions { name, if_exists, partitions } => {
             partitions::drop(session, &load(session, name).await?, partitions, *if_exists).await?;
         }
+        // As in Spark, a temporary view goes first.
+        Ddl::DropTable { name, .. } if session.drop_temporary_view(name) => {}
         Ddl::DropTable { name, if_exists } => {
             let (catalog, name) = session.resolve_table(name)?;
             tolerate(catalog.drop_table(&name).await, *if_exists, StorageErrorKind::NotFound)?;

@@ -11,7 +11,7 @@ use super::{describe, inspect, partitions};
 use crate::sql::ddl::Show;
 use crate::{Result, Session};
 
-/// A row of text. The one column that is not text, `isTemporary`, is always false and is left out.
+/// A row of text. The one column that is not text, `isTemporary`, is true if it has a value.
 pub(super) type Row = Vec<Option<String>>;
 
 pub(super) fn row<const N: usize>(cells: [&str; N]) -> Row {
@@ -24,6 +24,7 @@ pub(super) fn schema(show: &Show) -> SchemaRef {
         Show::CurrentDatabase => &["catalog", "namespace"],
         Show::Databases { .. } => &["namespace"],
         Show::Tables { .. } => &["namespace", "tableName", "isTemporary"],
+        Show::TablesExtended { .. } => &["namespace", "tableName", "isTemporary", "information"],
         Show::Views { .. } => &["namespace", "viewName", "isTemporary"],
         Show::Columns { .. } => &["column"],
         Show::Tags { .. } => &["tag"],
@@ -44,7 +45,9 @@ pub(super) async fn execute(session: &Session, show: &Show) -> Result<RecordBatc
     let schema = schema(show);
     let columns = schema.fields().iter().enumerate().map(|(column, field)| -> ArrayRef {
         match field.data_type() {
-            DataType::Boolean => Arc::new(BooleanArray::from(vec![false; rows.len()])),
+            DataType::Boolean => Arc::new(
+                rows.iter().map(|row| Some(matches!(row.get(column), Some(Some(_))))).collect::<BooleanArray>(),
+            ),
             _ => Arc::new(rows.iter().map(|row| row[column].as_deref()).collect::<StringArray>()),
         }
     });
@@ -65,12 +68,26 @@ async fn rows(session: &Session, show: &Show) -> Result<Vec<Row>> {
                 true => (SYS_TABLES.map(str::to_owned).into(), SYS_DATABASE.to_owned()),
                 false => (catalog.list_tables(&database).await?, catalog.get_database(&database).await?.name),
             };
-            matching(tables, pattern).map(|name| row([&database, &name])).collect()
+            matching(tables, pattern).map(|name| row([&database, &name])).chain(temporary(session, pattern)).collect()
         }
-        // A filesystem catalog holds no views.
-        Show::Views { database } => {
+        Show::TablesExtended { database, pattern } => {
             let (catalog, database) = session.resolve_database(database)?;
-            catalog.get_database(&database).await.map(|_| Vec::new())?
+            let (database, mut rows) = (catalog.get_database(&database).await?.name, Vec::new());
+            for name in matching(catalog.list_tables(&database).await?, pattern) {
+                let name = [catalog.name().to_owned(), database.clone(), name];
+                let information = describe::information(&name, &describe::target(session, &name).await?);
+                rows.push(vec![Some(database.clone()), name.last().cloned(), None, Some(information)]);
+            }
+            for name in matching(session.temporary_view_names(), pattern).map(|name| [name]) {
+                let information = describe::information(&name, &describe::target(session, &name).await?);
+                rows.push(row(["", &name[0], "true", &information]));
+            }
+            rows
+        }
+        Show::Views { database, pattern } => {
+            let (catalog, database) = session.resolve_database(database)?;
+            catalog.get_database(&database).await?;
+            temporary(session, pattern).collect()
         }
         Show::Columns { table } => {
             describe::target(session, table).await?.fields().iter().map(|field| row([&field.name])).collect()
@@ -102,6 +119,10 @@ async fn rows(session: &Session, show: &Show) -> Result<Vec<Row>> {
             describe::column(describe::target(session, table).await?.fields(), column)?
         }
     })
+}
+
+fn temporary(session: &Session, pattern: &Option<String>) -> impl Iterator<Item = Row> {
+    matching(session.temporary_view_names(), pattern).map(|name| row(["", &name, "true"]))
 }
 
 /// Spark's patterns ignore case, have `*` for any text, and list choices with `|`.

@@ -15,7 +15,7 @@ use super::padding::padded;
 use super::scope::find_column;
 use super::{Attribute, Binder, Parameters, Relation, Scope, excerpt, extend, refuse};
 use crate::engine::functions;
-use crate::engine::source::{plain_arguments, reads_table};
+use crate::engine::source::{Found, plain_arguments, reads_table};
 use crate::sql::{ast, name_parts};
 use crate::{Error, Result};
 
@@ -181,7 +181,11 @@ impl Binder<'_> {
             }
             return Ok(relation);
         }
-        let source = self.sources.get(name)?;
+        let sources = self.sources;
+        let source = match sources.get(name)? {
+            Found::Table(source) => source,
+            Found::View(expansion) => return self.view(expansion),
+        };
         let mut relation = self.scan(source.name.last().unwrap_or(&parts[0]), source.provider.clone())?;
         for (position, column) in relation.columns.iter_mut().enumerate() {
             column.qualifier = source.name.clone();

@@ -18,6 +18,7 @@ mod select;
 mod subquery;
 mod typed;
 mod values;
+mod view;
 mod window;
 
 use std::collections::HashSet;

@@ -3,6 +3,7 @@
 mod derived;
 pub(crate) mod options;
 mod references;
+mod view;
 
 use std::collections::HashMap;
 use std::sync::Arc;
@@ -12,6 +13,7 @@ use arrow::datatypes::DataType;
 use datafusion::catalog::TableProvider;
 use datafusion::common::ScalarValue;
 use datafusion::datasource::MemTable;
+use futures::future::BoxFuture;
 use options::{ReadOptions, Version};
 use paimon_storage::history::branch_of_suffix;
 use paimon_storage::inspect::{SYS_DATABASE, Suffix, read_sys_table};
@@ -20,6 +22,7 @@ use paimon_storage::spec::{Snapshot, TypeKind};
 use paimon_storage::{Contents, Table, TableView, features};
 pub(crate) use references::plain_arguments;
 use references::{Reference, location};
+pub(crate) use view::{Expansion, View, ViewColumn};
 
 use super::bind::{Binder, Context, Parameters};
 use super::scan::MetadataTable;
@@ -44,10 +47,16 @@ pub(crate) struct Source {
     pub char_lengths: Vec<Option<u32>>,
 }
 
+/// What a name stands for.
+pub(crate) enum Found {
+    Table(Source),
+    View(Arc<Expansion>),
+}
+
 #[derive(Default)]
 pub(crate) struct Sources {
     /// By where the name stands. An error counts only if the name turns out not to be a CTE's.
-    found: HashMap<Location, Result<Source>>,
+    found: HashMap<Location, Result<Found>>,
     hinted: Vec<Location>,
     /// The latest state of each table, by its folder, so that all uses of a table see one snapshot.
     pinned: HashMap<String, TableView>,
@@ -63,20 +72,25 @@ impl Sources {
         hints: &[Hint],
         parameters: Parameters<'_>,
     ) -> Result<Self> {
-        let mut loader = Loader { session, context, parameters, sources: Self::default() };
-        for reference in references::find(query, hints)? {
-            if !reference.options.is_empty() {
-                loader.sources.hinted.push(location(&reference.name));
-            }
-            if reference.arguments.is_none() || reads_table(&reference.name.to_string()) {
-                let source = loader.source(&reference).await;
-                loader.sources.found.insert(location(&reference.name), source);
-            }
-        }
+        let mut loader = Loader::new(session, context, parameters);
+        loader.load_all(references::find(query, hints)).await?;
         Ok(loader.sources)
     }
 
-    pub fn get(&self, name: &ast::ObjectName) -> Result<&Source> {
+    /// What reading `view` would read, whether or not it exists yet.
+    pub async fn load_view(session: &Session, context: &Context, view: Arc<View>) -> Result<Arc<Expansion>> {
+        let reference =
+            Reference { name: ast::ObjectName(Vec::new()), arguments: None, version: None, options: Vec::new() };
+        Loader::new(session, context, Parameters::Unknown).expand(view, &reference).await
+    }
+
+    pub fn reads_temporary_view(&self, name: &str) -> bool {
+        self.found.values().any(|found| {
+            matches!(found, Ok(Found::View(found)) if matches!(&found.view.name[..], [own] if same_name(own, name)))
+        })
+    }
+
+    pub fn get(&self, name: &ast::ObjectName) -> Result<&Found> {
         let found =
             self.found.get(&location(name)).ok_or_else(|| Error::invalid(format!("{name} cannot be read here")))?;
         found.as_ref().map_err(Error::clone)
@@ -97,14 +111,46 @@ impl Sources {
 
 struct Loader<'a> {
     session: &'a Session,
-    context: &'a Context,
+    context: Context,
     parameters: Parameters<'a>,
     sources: Sources,
+    /// The views that are being expanded. The innermost is last.
+    views: Vec<Arc<View>>,
+    expanded: HashMap<Arc<[String]>, Arc<Expansion>>,
 }
 
-impl Loader<'_> {
+impl<'a> Loader<'a> {
+    fn new(session: &'a Session, context: &Context, parameters: Parameters<'a>) -> Self {
+        let (context, sources) = (context.clone(), Sources::default());
+        Self { session, context, parameters, sources, views: Vec::new(), expanded: HashMap::new() }
+    }
+
+    /// Boxed, because a view's query is loaded in turn.
+    fn load_all(&mut self, references: Result<Vec<Reference>>) -> BoxFuture<'_, Result<()>> {
+        Box::pin(async move {
+            for reference in references? {
+                if !reference.options.is_empty() {
+                    self.sources.hinted.push(location(&reference.name));
+                }
+                if reference.arguments.is_none() || reads_table(&reference.name.to_string()) {
+                    let found = self.find(&reference).await;
+                    self.sources.found.insert(location(&reference.name), found);
+                }
+            }
+            Ok(())
+        })
+    }
+
+    async fn find(&mut self, reference: &Reference) -> Result<Found> {
+        match self.temporary_view(reference) {
+            Some(view) => self.expand(view, reference).await.map(Found::View),
+            None => self.source(reference).await.map(Found::Table),
+        }
+    }
+
     async fn source(&mut self, reference: &Reference) -> Result<Source> {
-        let (mut parts, clause) = self.name_and_version(reference)?;
+        let (parts, clause) = self.name_and_version(reference)?;
+        let mut parts = self.qualified(parts);
         if let [.., database, table] = &parts[..]
             && same_name(database, "information_schema")
         {
@@ -250,7 +296,7 @@ impl Loader<'_> {
         if parameterized && matches!(self.parameters, Parameters::Unknown) {
             return Ok(None);
         }
-        let value = Binder::new(self.context, &Sources::default(), self.parameters).constant(expression, to)?;
+        let value = Binder::new(&self.context, &Sources::default(), self.parameters).constant(expression, to)?;
         if value.is_null() {
             return Err(Error::invalid("The version of a table cannot be NULL"));
         }

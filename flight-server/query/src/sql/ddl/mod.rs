@@ -5,7 +5,7 @@ mod create;
 mod show;
 mod spelling;
 mod tag;
-mod tokens;
+pub(super) mod tokens;
 mod types;
 
 #[cfg(test)]
@@ -16,6 +16,7 @@ use datafusion::sql::sqlparser::parser::Parser;
 use paimon_storage::catalog::CreateMode;
 use paimon_storage::spec::{DataType, SchemaChange};
 
+pub(crate) use self::show::eat_describe_query;
 pub(crate) use self::spelling::{quote_name, quote_string, type_definition, type_name};
 pub(crate) use self::tag::{TagChange, TagMode};
 use self::tokens::Tokens;
@@ -96,8 +97,13 @@ pub(crate) enum Show {
         database: Name,
         pattern: Option<String>,
     },
+    TablesExtended {
+        database: Name,
+        pattern: Option<String>,
+    },
     Views {
         database: Name,
+        pattern: Option<String>,
     },
     Columns {
         table: Name,

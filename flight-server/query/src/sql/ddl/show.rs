@@ -18,9 +18,13 @@ pub(super) fn parse(parser: &mut Parser) -> Result<Option<Show>> {
     } else if parser.eat("SHOW TABLES") {
         Show::Tables { database: container(parser)?, pattern: pattern(parser)? }
     } else if parser.eat("SHOW VIEWS") {
-        let database = container(parser)?;
-        pattern(parser)?;
-        Show::Views { database }
+        Show::Views { database: container(parser)?, pattern: pattern(parser)? }
+    } else if parser.eat("SHOW TABLE EXTENDED") {
+        let show = Show::TablesExtended { database: container(parser)?, pattern: pattern(parser)? };
+        if parser.at("PARTITION") {
+            return Err(Error::unsupported("SHOW TABLE EXTENDED with PARTITION"));
+        }
+        show
     } else if parser.eat("SHOW COLUMNS") {
         columns(parser)?
     } else if parser.eat("SHOW TAGS") {
@@ -65,6 +69,16 @@ fn columns(parser: &mut Parser) -> Result<Show> {
         return Err(Error::invalid("SHOW COLUMNS names the database twice"));
     }
     Ok(Show::Columns { table: [database, table].concat() })
+}
+
+/// Consumes `DESCRIBE [QUERY]` if a query follows.
+pub(crate) fn eat_describe_query(parser: &mut Parser) -> bool {
+    let is_function = parser.at("DESCRIBE FUNCTION") || parser.at("DESC FUNCTION");
+    let found = !is_function && describes_query(parser) && parser.eat_any(&["DESCRIBE", "DESC"]);
+    if found {
+        parser.eat("QUERY");
+    }
+    found
 }
 
 /// Whether what follows DESCRIBE is a query or a function, and not a table of such a name.

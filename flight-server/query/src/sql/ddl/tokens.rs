@@ -9,7 +9,7 @@ use super::PartitionSpec;
 use crate::error::{Error, Result};
 
 /// Spark's keywords are matched by spelling, because sqlparser lacks many of them.
-pub(super) trait Tokens {
+pub(crate) trait Tokens {
     /// Whether the space-separated `words` come next.
     fn at(&self, words: &str) -> bool;
     /// Consumes the space-separated `words` if all of them come next.
@@ -116,12 +116,12 @@ fn string_value(token: &Token) -> Option<&str> {
 }
 
 /// `COMMENT 'text'`, if that comes next.
-pub(super) fn comment(parser: &mut Parser) -> Result<Option<String>> {
+pub(crate) fn comment(parser: &mut Parser) -> Result<Option<String>> {
     parser.eat("COMMENT").then(|| parser.string()).transpose()
 }
 
 /// `('key' = 'value', ...)`. The `=` is optional, a key may be a dotted name, and a value a number or boolean.
-pub(super) fn properties(parser: &mut Parser) -> Result<Vec<(String, String)>> {
+pub(crate) fn properties(parser: &mut Parser) -> Result<Vec<(String, String)>> {
     let properties = parser.parenthesised(|parser| {
         let key = property_key(parser)?;
         let _optional = parser.consume_token(&Token::Eq);
