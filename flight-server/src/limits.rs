@@ -1,13 +1,24 @@
 //! Bounds on what clients can make the server hold.
 
 use std::num::NonZeroUsize;
+use std::sync::Arc;
 use std::time::Duration;
 
 use clap::Args;
+use paimon_query::{Observer, Supervision};
 use paimon_storage::spec;
 
 #[derive(Args, Clone, Copy)]
 pub struct Limits {
+    /// How long a statement may take, from its start to its last row [default: no limit]
+    #[arg(long, value_name = "TIME", value_parser = parse_duration)]
+    statement_timeout: Option<Duration>,
+    /// Statements that work at once; the others wait
+    #[arg(long, value_name = "N", default_value = "128")]
+    max_running_statements: NonZeroUsize,
+    /// Statements that wait for a turn; one more is refused
+    #[arg(long, value_name = "N", default_value = "512")]
+    max_queued_statements: usize,
     /// How long an unused session or prepared statement lasts
     #[arg(long, value_name = "TIME", default_value = "12h", value_parser = parse_duration)]
     pub session_timeout: Duration,
@@ -23,7 +34,7 @@ pub struct Limits {
     /// Results waiting or streaming; one more drops the result that has waited longest
     #[arg(long, value_name = "N", default_value = "1000")]
     pub max_results: NonZeroUsize,
-    /// The largest gRPC message accepted, and so the largest batch of an ingest
+    /// The largest gRPC message accepted, after decompression too, and so the largest batch of an ingest
     #[arg(long, value_name = "SIZE", default_value = "1gb", value_parser = parse_size)]
     pub max_message_size: usize,
     /// Memory for the text and bound parameters of all prepared statements together
@@ -32,9 +43,21 @@ pub struct Limits {
 }
 
 impl Limits {
+    pub fn supervision(&self, observer: Arc<dyn Observer>) -> Supervision {
+        Supervision {
+            max_running: self.max_running_statements.get(),
+            max_queued: self.max_queued_statements,
+            timeout: self.statement_timeout,
+            observer: Some(observer),
+        }
+    }
+
     /// For a server whose only client is the process itself, where a shell may stay open for days.
     pub fn embedded() -> Self {
         Self {
+            statement_timeout: None,
+            max_running_statements: NonZeroUsize::MAX,
+            max_queued_statements: 0,
             session_timeout: Duration::MAX,
             result_timeout: Duration::MAX,
             max_sessions: NonZeroUsize::MAX,

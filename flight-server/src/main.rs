@@ -1,21 +1,22 @@
 //! The `paimon-flight` binary: an Arrow Flight SQL server for Apache Paimon tables, with its shell and loader.
 
+mod auth;
 mod cli;
 mod error;
 mod executor;
 mod flight;
 mod limits;
+mod monitor;
+mod panics;
 mod registry;
 mod server;
 mod session;
+mod watched;
 
-use std::io::{self, IsTerminal};
 use std::process::ExitCode;
 
-use paimon_flight_client::{load, sql};
+use paimon_flight_client::{Credentials, load, sql};
 use tonic::transport::Channel;
-use tracing::level_filters::LevelFilter;
-use tracing_subscriber::EnvFilter;
 
 use crate::cli::{Command, Target};
 use crate::executor::{Executor, Runtimes};
@@ -28,9 +29,10 @@ static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
 type Fatal = Box<dyn std::error::Error + Send + Sync>;
 
 fn main() -> ExitCode {
-    let command = Command::from_arguments();
-    start_logging(if matches!(command, Command::Serve(_)) { LevelFilter::INFO } else { LevelFilter::WARN });
-    let outcome = Runtimes::start().map_err(Fatal::from).and_then(|runtimes| {
+    let outcome = Command::from_arguments().and_then(|command| {
+        monitor::start_logging(if let Command::Serve(args) = &command { Some(&args.log) } else { None });
+        panics::log_unexpected();
+        let runtimes = Runtimes::start()?;
         let executor = runtimes.executor();
         runtimes.run(run(command, executor))
     });
@@ -42,37 +44,30 @@ fn main() -> ExitCode {
 
 async fn run(command: Command, executor: Executor) -> Result<ExitCode, Fatal> {
     match command {
-        Command::Serve(args) => {
-            let config = args.engine.config(&args.warehouse)?;
-            let listener = server::bind(&args.listen).await?;
-            let server = Server::open(config, args.limits, executor).await?;
-            let engine = server.engine();
-            let outcome = server.serve(listener).await;
-            engine.shut_down().await;
-            outcome.map(|()| ExitCode::SUCCESS)
+        Command::Serve(args) => server::serve(*args, executor).await.map(|()| ExitCode::SUCCESS),
+        Command::Sql { target, args } => {
+            connected(target, executor, |channel, login| sql::run(args, channel, login)).await
         }
-        Command::Sql { target, args } => connected(target, executor, |channel| sql::run(args, channel)).await,
-        Command::Load { target, args } => connected(target, executor, |channel| load::run(args, channel)).await,
+        Command::Load { target, args } => {
+            connected(target, executor, |channel, login| load::run(args, channel, login)).await
+        }
+        Command::User(args) => args.run().map(|()| ExitCode::SUCCESS),
     }
 }
 
 async fn connected<F: Future<Output = ExitCode>>(
     target: Target,
     executor: Executor,
-    client: impl FnOnce(Channel) -> F,
+    client: impl FnOnce(Channel, Credentials) -> F,
 ) -> Result<ExitCode, Fatal> {
-    let Some(warehouse) = target.warehouse else {
-        return Ok(client(paimon_flight_client::connect(&target.server).await?).await);
+    let Some(warehouse) = &target.warehouse else {
+        let channel = paimon_flight_client::connect_with(&target.server, target.tls()?).await?;
+        return Ok(client(channel, target.credentials()?).await);
     };
-    let server = Server::open(target.engine.config(&warehouse)?, limits::Limits::embedded(), executor).await?;
+    let config = target.engine.config(warehouse)?;
+    let server = Server::open(config, limits::Limits::embedded(), None, executor).await?;
     let engine = server.engine();
-    let code = client(server.embed().await?).await;
+    let code = client(server.embed().await?, Credentials::None).await;
     engine.shut_down().await;
     Ok(code)
-}
-
-fn start_logging(default: LevelFilter) {
-    let filter = EnvFilter::builder().with_default_directive(default.into()).from_env_lossy();
-    let ansi = io::stderr().is_terminal();
-    tracing_subscriber::fmt().with_env_filter(filter).with_writer(io::stderr).with_ansi(ansi).init();
 }

@@ -1,5 +1,6 @@
-//! State that clients refer to by id, bounded in number and in idle time.
+//! State that clients refer to by id, bounded in number and in idle time. Only its owner finds a value.
 
+use std::cmp::Reverse;
 use std::collections::HashMap;
 use std::num::NonZeroUsize;
 use std::sync::Arc;
@@ -22,6 +23,7 @@ pub struct Registry<T> {
 }
 
 struct Entry<T> {
+    owner: Arc<str>,
     value: Arc<T>,
     last_used: Instant,
 }
@@ -38,19 +40,22 @@ impl<T> Registry<T> {
     }
 
     /// Stores `value` under a new id.
-    pub fn add(&self, value: T) -> Result<Id> {
+    pub fn add(&self, owner: &Arc<str>, value: T) -> Result<Id> {
         let id = rand::random();
-        self.insert(id, Arc::new(value))?;
+        self.insert(owner, id, Arc::new(value))?;
         Ok(id)
     }
 
-    /// When full, evicts and returns the value that has been idle longest.
-    pub fn insert(&self, id: Id, value: Arc<T>) -> Result<Option<Arc<T>>> {
+    /// When full, evicts and returns the longest idle value of whoever has the most, so one user cannot oust the rest.
+    pub fn insert(&self, owner: &Arc<str>, id: Id, value: Arc<T>) -> Result<Option<Arc<T>>> {
         let mut entries = self.entries.lock();
         let mut evicted = None;
         if entries.len() >= self.capacity.get() {
+            let mut held: HashMap<&str, usize> = HashMap::new();
+            entries.values().for_each(|entry| *held.entry(&entry.owner).or_default() += 1);
             let idle = entries.iter().filter(|(_, entry)| !entry.in_use());
-            let Some((&oldest, _)) = idle.min_by_key(|(_, entry)| entry.last_used) else {
+            let Some((&oldest, _)) = idle.min_by_key(|(_, entry)| (Reverse(held[&*entry.owner]), entry.last_used))
+            else {
                 return Err(Error::exhausted(format!(
                     "All {} {} that the server allows are in use",
                     self.capacity, self.noun
@@ -58,13 +63,13 @@ impl<T> Registry<T> {
             };
             evicted = entries.remove(&oldest).map(|entry| entry.value);
         }
-        entries.insert(id, Entry { value, last_used: Instant::now() });
+        entries.insert(id, Entry { owner: owner.clone(), value, last_used: Instant::now() });
         Ok(evicted)
     }
 
-    pub fn get(&self, id: Id) -> Option<Arc<T>> {
+    pub fn get(&self, owner: &str, id: Id) -> Option<Arc<T>> {
         let mut entries = self.entries.lock();
-        let entry = entries.get_mut(&id).filter(|entry| !self.has_expired(entry))?;
+        let entry = entries.get_mut(&id).filter(|entry| *entry.owner == *owner && !self.has_expired(entry))?;
         entry.last_used = Instant::now();
         Some(entry.value.clone())
     }

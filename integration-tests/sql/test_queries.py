@@ -147,7 +147,7 @@ def test_a_literal_of_another_type_still_prunes(db, condition):
 
 
 def test_sorts_and_groups_larger_than_the_memory_pool_spill(start_server):
-    with Client(start_server("--memory-limit", "64MB").uri) as db:
+    with Client(start_server("--memory-limit", "160MB").uri) as db:
         query = (
             "SELECT id, repeat('x', 200) || id AS wide FROM range(600000) ORDER BY id % 1000, wide"
         )

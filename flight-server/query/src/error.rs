@@ -27,6 +27,9 @@ pub enum ErrorKind {
     DataLoss,
     /// Storage could not be reached.
     Unavailable,
+    /// The statement was killed, or its client left.
+    Cancelled,
+    DeadlineExceeded,
     Internal,
 }
 

@@ -2,6 +2,8 @@
 //!
 //! An [`Engine`] owns the catalogs and the memory pool. A [`Session`] prepares and executes statements on it.
 
+mod access;
+mod activity;
 mod command;
 mod engine;
 mod error;
@@ -9,6 +11,8 @@ mod outcome;
 mod session;
 mod sql;
 
+pub use access::{Access, Grant, Privilege};
+pub use activity::{Finished, Load, Observer, Supervision, Work};
 pub use command::ingest::{IfExists, IfMissing, Ingest};
 pub use error::{Error, ErrorKind, Result};
 pub use outcome::{BatchStream, Outcome, Progress, Rows, Watcher};

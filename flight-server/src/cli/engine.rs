@@ -9,6 +9,7 @@ use java_properties::PropertiesIter;
 use paimon_query::EngineConfig;
 use paimon_storage::StorageConfig;
 
+use super::memory;
 use crate::Fatal;
 use crate::limits::parse_size;
 
@@ -21,13 +22,13 @@ pub struct EngineArgs {
     /// Spark settings in the format of spark-defaults.conf
     #[arg(long, value_name = "FILE")]
     properties_file: Option<PathBuf>,
-    /// Memory that running queries may hold before they spill [default: 4gb]
+    /// Memory for queries, writes and the cache together [default: 90% of a container's, or half the machine's]
     #[arg(long, value_name = "SIZE", value_parser = parse_size)]
     memory_limit: Option<usize>,
-    /// Memory for manifests, footers, survivor bitmaps and decoded columns [default: 2gb]
+    /// Memory for manifests, footers, survivor bitmaps and decoded columns [default: 25% of the limit]
     #[arg(long, value_name = "SIZE", value_parser = parse_size)]
     cache_size: Option<usize>,
-    /// Memory for rows that writers have not yet put in files [default: 1gb]
+    /// Memory for rows that writers have not yet put in files [default: 15% of the limit]
     #[arg(long, value_name = "SIZE", value_parser = parse_size)]
     write_buffer_size: Option<usize>,
 }
@@ -41,12 +42,15 @@ impl EngineArgs {
             None => BTreeMap::new(),
         };
         conf.extend(self.conf);
-        let defaults = StorageConfig::default();
-        let storage = StorageConfig {
-            cache_bytes: self.cache_size.map_or(defaults.cache_bytes, |bytes| bytes as u64),
-            write_buffer_bytes: self.write_buffer_size.map_or(defaults.write_buffer_bytes, |bytes| bytes as u64),
-        };
-        Ok(EngineConfig { warehouse: warehouse.to_owned(), conf, memory_limit: self.memory_limit, storage })
+        let shares = memory::divide(self.memory_limit, self.cache_size, self.write_buffer_size)?;
+        let storage = StorageConfig { cache_bytes: shares.cache as u64, write_buffer_bytes: shares.writes as u64 };
+        Ok(EngineConfig {
+            warehouse: warehouse.to_owned(),
+            conf,
+            memory_limit: Some(shares.queries),
+            storage,
+            ..Default::default()
+        })
     }
 }
 

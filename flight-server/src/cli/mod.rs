@@ -1,29 +1,36 @@
-//! The command line.
+//! The command line, the environment and the settings file.
 
 mod engine;
+mod memory;
+mod settings;
+mod target;
+mod user;
 
-use clap::{Args, Parser, Subcommand};
+use std::env;
+use std::ffi::OsString;
+use std::path::PathBuf;
+
+use clap::{Args, Parser};
 use paimon_flight_client::{load, sql};
 
 use self::engine::EngineArgs;
+pub use self::settings::parse_toml;
+pub use self::target::Target;
+use self::user::UserArgs;
+use crate::Fatal;
+use crate::auth::AuthArgs;
 use crate::limits::Limits;
+use crate::monitor::LogArgs;
+use crate::server::TlsArgs;
 
 const DEFAULT_ADDRESS: &str = "127.0.0.1:32010";
 
 /// An Arrow Flight SQL server for Apache Paimon tables. With no command, it serves.
 #[derive(Parser)]
-#[command(name = "paimon-flight", version, args_conflicts_with_subcommands = true)]
-struct Cli {
-    #[command(subcommand)]
-    command: Option<Command>,
-    #[command(flatten)]
-    serve: ServeArgs,
-}
-
-#[derive(Subcommand)]
+#[command(name = "paimon-flight", version)]
 pub enum Command {
     /// Serve Flight SQL (the default)
-    Serve(ServeArgs),
+    Serve(Box<ServeArgs>),
     /// Run SQL interactively, from the command line or from a script
     Sql {
         #[command(flatten)]
@@ -38,17 +45,29 @@ pub enum Command {
         #[command(flatten)]
         args: load::Args,
     },
+    /// Manage users, passwords and API tokens
+    User(UserArgs),
 }
 
 impl Command {
-    pub fn from_arguments() -> Self {
-        let cli = Cli::parse();
-        cli.command.unwrap_or(Self::Serve(cli.serve))
+    pub fn from_arguments() -> Result<Self, Fatal> {
+        let mut words: Vec<OsString> = env::args_os().skip(1).collect();
+        match words.first().map(|word| word.to_string_lossy()).as_deref() {
+            Some("serve") => drop(words.remove(0)),
+            Some("-h" | "--help" | "-V" | "--version") => return Ok(Self::parse()),
+            Some(word) if !word.starts_with('-') => return Ok(Self::parse()),
+            _ => {}
+        }
+        Ok(Self::Serve(Box::new(settings::serve_args(words)?)))
     }
 }
 
+/// Serve Flight SQL. Each flag is also a key of the settings file, and a variable: --read-only is PAIMON_FLIGHT_READ_ONLY
 #[derive(Args)]
 pub struct ServeArgs {
+    /// A TOML file of settings, which variables and flags override
+    #[arg(long, value_name = "FILE")]
+    config: Option<PathBuf>,
     /// The directory of the catalog `paimon`, created if missing
     #[arg(long, value_name = "DIR", default_value = "./warehouse")]
     pub warehouse: String,
@@ -57,20 +76,18 @@ pub struct ServeArgs {
     pub listen: String,
     #[command(flatten)]
     pub engine: EngineArgs,
+    #[command(flatten, next_help_heading = "Security")]
+    pub auth: AuthArgs,
+    #[command(flatten)]
+    pub tls: TlsArgs,
+    /// Refuse every statement that would change a table or a database
+    #[arg(long)]
+    pub read_only: bool,
+    #[command(flatten, next_help_heading = "Monitoring")]
+    pub log: LogArgs,
+    /// Serve /metrics, /health and /ready over plain HTTP at this address
+    #[arg(long, value_name = "HOST:PORT")]
+    pub metrics_listen: Option<String>,
     #[command(flatten, next_help_heading = "Limits")]
     pub limits: Limits,
-}
-
-/// Where a client command runs its statements.
-#[derive(Args)]
-#[command(mut_group(EngineArgs::GROUP, |group| group.requires("warehouse")))]
-pub struct Target {
-    /// The server to connect to
-    #[arg(long, value_name = "HOST:PORT", default_value = DEFAULT_ADDRESS)]
-    pub server: String,
-    /// Open this warehouse directly instead of connecting to a server
-    #[arg(long, value_name = "DIR", conflicts_with = "server")]
-    pub warehouse: Option<String>,
-    #[command(flatten)]
-    pub engine: EngineArgs,
 }

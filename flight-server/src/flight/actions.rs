@@ -54,17 +54,18 @@ impl Service {
             PREPARE => executor.spawn(async move { self.prepare(&caller, body).await }).await?,
             CLOSE_PREPARED => {
                 let request: ActionClosePreparedStatementRequest = unpack(body)?;
-                self.prepared.close(request::decode_handle(request.prepared_statement_handle)?);
+                self.prepared.close(&caller, request::decode_handle(request.prepared_statement_handle)?);
                 return Ok(None);
             }
             CANCEL => {
                 let request: CancelFlightInfoRequest = decode(body, "CancelFlightInfoRequest")?;
-                CancelFlightInfoResult::new(self.cancel(request.info.unwrap_or_default()).await?).encode_to_vec()
+                CancelFlightInfoResult::new(self.cancel(&caller, request.info.unwrap_or_default()).await?)
+                    .encode_to_vec()
             }
             CANCEL_QUERY => {
                 let info = decode(unpack::<ActionCancelQueryRequest>(body)?.info, "FlightInfo")?;
                 // The two actions number their outcomes alike.
-                ActionCancelQueryResult { result: self.cancel(info).await?.into() }.as_any().encode_to_vec()
+                ActionCancelQueryResult { result: self.cancel(&caller, info).await?.into() }.as_any().encode_to_vec()
             }
             SET_OPTIONS => {
                 self.sessions.keep(&caller)?;
@@ -92,25 +93,21 @@ impl Service {
         let result = ActionCreatePreparedStatementResult {
             dataset_schema: wire::serialize_schema(&dataset_schema(&statement))?,
             parameter_schema: wire::serialize_schema(&wire::described(statement.parameter_schema()))?,
-            prepared_statement_handle: request::encode_handle(self.prepared.add(
-                caller.id(),
-                &request.query,
-                statement,
-            )?),
+            prepared_statement_handle: request::encode_handle(self.prepared.add(caller, &request.query, statement)?),
         };
         Ok(result.as_any().encode_to_vec())
     }
 
-    async fn cancel(&self, info: FlightInfo) -> Result<CancelStatus> {
+    async fn cancel(&self, caller: &Caller, info: FlightInfo) -> Result<CancelStatus> {
         match Request::from_command(info.app_metadata.clone()) {
-            Ok(Request::Poll(id)) => self.cancel_polled(id).await,
-            _ => self.cancel_endpoints(info),
+            Ok(Request::Poll(id)) => self.cancel_polled(caller, id).await,
+            _ => self.cancel_endpoints(caller, info),
         }
     }
 
-    pub(super) fn cancel_endpoints(&self, info: FlightInfo) -> Result<CancelStatus> {
+    pub(super) fn cancel_endpoints(&self, caller: &Caller, info: FlightInfo) -> Result<CancelStatus> {
         let ticket = info.endpoint.into_iter().find_map(|endpoint| endpoint.ticket);
-        self.cancel_result(ticket.ok_or_else(|| Error::invalid("The FlightInfo to cancel names no statement"))?)
+        self.cancel_result(caller, ticket.ok_or_else(|| Error::invalid("The FlightInfo to cancel names no statement"))?)
     }
 }
 

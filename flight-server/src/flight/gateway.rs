@@ -5,8 +5,7 @@ use std::sync::Arc;
 use std::task::{Context, Poll};
 
 use arrow_flight::flight_service_server::FlightServiceServer;
-use futures::future::{self, BoxFuture};
-use futures::{FutureExt, TryFutureExt};
+use futures::future::BoxFuture;
 use http::{Request, Response};
 use http_body_util::BodyExt;
 use parking_lot::Mutex;
@@ -59,30 +58,30 @@ impl tower::Service<Request<Body>> for Gateway {
     }
 
     fn call(&mut self, mut request: Request<Body>) -> Self::Future {
-        let sessions = &self.service.sessions;
-        let caller = if request.uri().path().ends_with("/Handshake") {
-            sessions.log_in(request.headers())
-        } else {
-            sessions.identify(request.headers())
-        };
-        let caller = match caller {
-            Ok(caller) => caller,
-            Err(error) => return future::ok(Status::from(error).into_http()).boxed(),
-        };
-        let new_token = sessions.new_token(&caller);
-        request.extensions_mut().insert(caller);
+        let Self { service, mut grpc } = self.clone();
+        Box::pin(async move {
+            let (client, handshake) =
+                (request.extensions().get().copied(), request.uri().path().ends_with("/Handshake"));
+            // Nothing of a stranger's message is read, let alone decoded.
+            let headers = std::mem::take(request.headers_mut());
+            let caller = match service.sessions.identify(&headers, client, handshake).await {
+                Ok(caller) => caller,
+                Err(error) => return Ok(Status::from(error).into_http()),
+            };
+            let new_token = caller.new_token();
+            *request.headers_mut() = headers;
+            request.extensions_mut().insert(caller);
 
-        // tonic presents a cancelled upload as one that ended normally, which would commit half an ingest.
-        let request = request.map(|body| body.map_err(|_| Status::aborted("The client broke off its upload")));
-        let response = self.grpc.call(request).map_ok(move |mut response| {
+            // tonic presents a cancelled upload as one that ended normally, which would commit half an ingest.
+            let request = request.map(|body| body.map_err(|_| Status::aborted("The client broke off its upload")));
+            let mut response = grpc.call(request).await?;
             if let Some(token) = new_token {
                 headers::offer_token(response.headers_mut(), &token);
             }
             if let Some(FramedBody(body)) = response.extensions_mut().remove() {
                 *response.body_mut() = std::mem::take(&mut *body.lock());
             }
-            response
-        });
-        response.boxed()
+            Ok(response)
+        })
     }
 }

@@ -26,6 +26,7 @@ pub use self::gateway::Gateway;
 use self::polls::PolledStatement;
 use self::prepared::PreparedStatements;
 use self::results::PendingResult;
+use crate::auth::Authenticator;
 use crate::executor::Executor;
 use crate::limits::Limits;
 use crate::registry::Registry;
@@ -36,6 +37,7 @@ const SWEEP_INTERVAL: Duration = Duration::from_secs(1);
 /// Everything that the server holds for its clients.
 pub struct Service {
     executor: Executor,
+    max_message_size: usize,
     sessions: Sessions,
     prepared: PreparedStatements,
     results: Registry<PendingResult>,
@@ -43,10 +45,16 @@ pub struct Service {
 }
 
 impl Service {
-    pub fn start(engine: Arc<Engine>, limits: &Limits, executor: Executor) -> Arc<Self> {
+    pub fn start(
+        engine: Arc<Engine>,
+        limits: &Limits,
+        authenticator: Option<Authenticator>,
+        executor: Executor,
+    ) -> Arc<Self> {
         let service = Arc::new(Self {
             executor,
-            sessions: Sessions::new(engine, limits),
+            max_message_size: limits.max_message_size,
+            sessions: Sessions::new(engine, limits, authenticator),
             prepared: PreparedStatements::new(limits),
             results: Registry::new("results", limits.max_results, limits.result_timeout),
             polls: Registry::new("polled statements", limits.max_results, limits.result_timeout),

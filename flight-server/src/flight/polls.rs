@@ -51,23 +51,23 @@ impl PolledStatement {
 impl Service {
     pub(super) async fn poll(self: Arc<Self>, caller: Caller, descriptor: FlightDescriptor) -> Result<PollInfo> {
         if let Request::Poll(id) = Request::decode(&descriptor)? {
-            let statement = self.polled(id)?;
+            let statement = self.polled(&caller, id)?;
             return Ok(statement.completion().await?.unwrap_or_else(|| statement.status(id)));
         }
-        let statement = Arc::new(self.start_polled(caller, descriptor));
+        let statement = Arc::new(self.start_polled(caller.clone(), descriptor));
         if let Some(completion) = statement.completion().await? {
             return Ok(completion);
         }
         let id = rand::random();
-        self.polls.insert(id, statement.clone())?;
+        self.polls.insert(caller.user(), id, statement.clone())?;
         Ok(statement.status(id))
     }
 
-    pub(super) async fn cancel_polled(&self, id: Id) -> Result<CancelStatus> {
-        let statement = self.polled(id)?;
+    pub(super) async fn cancel_polled(&self, caller: &Caller, id: Id) -> Result<CancelStatus> {
+        let statement = self.polled(caller, id)?;
         statement.cancelled.cancel();
         match statement.outcome.clone().await {
-            Ok(finished) => self.cancel_endpoints(finished),
+            Ok(finished) => self.cancel_endpoints(caller, finished),
             Err(_) => Ok(CancelStatus::Cancelled),
         }
     }
@@ -89,7 +89,9 @@ impl Service {
         PolledStatement { session, descriptor, outcome: outcome.shared(), progress, cancelled }
     }
 
-    fn polled(&self, id: Id) -> Result<Arc<PolledStatement>> {
-        self.polls.get(id).ok_or_else(|| Error::not_found("The polled statement has expired or is another server's"))
+    fn polled(&self, caller: &Caller, id: Id) -> Result<Arc<PolledStatement>> {
+        self.polls
+            .get(caller.user(), id)
+            .ok_or_else(|| Error::not_found("The polled statement has expired or is another server's"))
     }
 }

@@ -10,6 +10,7 @@ use tokio::sync::{OwnedSemaphorePermit, Semaphore};
 use crate::error::{Error, Result};
 use crate::limits::Limits;
 use crate::registry::{Id, Registry};
+use crate::session::Caller;
 
 /// Memory is counted in these units, because a semaphore hands out at most `u32::MAX` permits at a time.
 const UNIT_BYTES: usize = 64;
@@ -54,17 +55,20 @@ impl PreparedStatements {
         }
     }
 
-    pub fn add(&self, session: Id, sql: &str, statement: Prepared) -> Result<Id> {
-        self.statements.add(PreparedStatement {
-            statement: Arc::new(statement),
-            session,
-            bound: Mutex::default(),
-            _text_memory: self.reserve(sql.len())?,
-        })
+    pub fn add(&self, caller: &Caller, sql: &str, statement: Prepared) -> Result<Id> {
+        self.statements.add(
+            caller.user(),
+            PreparedStatement {
+                statement: Arc::new(statement),
+                session: caller.id(),
+                bound: Mutex::default(),
+                _text_memory: self.reserve(sql.len())?,
+            },
+        )
     }
 
-    pub fn get(&self, id: Id) -> Result<Arc<PreparedStatement>> {
-        self.statements.get(id).ok_or_else(|| {
+    pub fn get(&self, caller: &Caller, id: Id) -> Result<Arc<PreparedStatement>> {
+        self.statements.get(caller.user(), id).ok_or_else(|| {
             Error::not_found("The prepared statement was closed, has expired or is another server's. Prepare it again")
         })
     }
@@ -76,8 +80,10 @@ impl PreparedStatements {
         Ok(())
     }
 
-    pub fn close(&self, id: Id) {
-        self.statements.remove(id);
+    pub fn close(&self, caller: &Caller, id: Id) {
+        if self.get(caller, id).is_ok() {
+            self.statements.remove(id);
+        }
     }
 
     pub fn close_all_of(&self, session: Id) {

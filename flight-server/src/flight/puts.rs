@@ -22,10 +22,10 @@ use crate::session::Caller;
 impl Service {
     /// Returns the `app_metadata` of the call's one result.
     pub(super) async fn put(&self, caller: &Caller, messages: Streaming<FlightData>) -> Result<Vec<u8>> {
-        let upload = Upload::open(messages).await?;
+        let upload = Upload::open(messages, self.max_message_size).await?;
         let count = match Request::decode(&upload.descriptor)? {
             Request::Query(Statement::Prepared(id)) => {
-                self.prepared.get(id)?.bind(self.receive_parameters(upload).await?);
+                self.prepared.get(caller, id)?.bind(self.receive_parameters(upload).await?);
                 let result = DoPutPreparedStatementResult { prepared_statement_handle: Some(encode_handle(id)) };
                 return Ok(result.encode_to_vec());
             }

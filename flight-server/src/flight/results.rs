@@ -80,7 +80,7 @@ impl Service {
                 let mut rows =
                     self.executor.spawn(async move { Ok(reader.session().await?.scan(&name).await?) }).await?;
                 rows.schema = wire::described(&rows.schema);
-                let id = self.results.add(PendingResult::new(rows))?;
+                let id = self.results.add(caller.user(), PendingResult::new(rows))?;
                 return self.stream(caller, id, options).await;
             }
             Source::Count(count) => {
@@ -99,7 +99,7 @@ impl Service {
     }
 
     async fn stream(self: Arc<Self>, caller: Caller, id: Id, options: IpcWriteOptions) -> Result<Body> {
-        let result = self.results.get(id).ok_or_else(unknown_result)?;
+        let result = self.results.get(caller.user(), id).ok_or_else(unknown_result)?;
         let rows = result.rows.lock().take();
         let rows =
             rows.ok_or_else(|| if result.cancelled.is_cancelled() { Error::cancelled() } else { unknown_result() })?;
@@ -111,11 +111,11 @@ impl Service {
         wire::respond(&self.executor, rows, options, cancelled).await
     }
 
-    pub(super) fn cancel_result(&self, ticket: Ticket) -> Result<CancelStatus> {
+    pub(super) fn cancel_result(&self, caller: &Caller, ticket: Ticket) -> Result<CancelStatus> {
         let Source::Result(handle) = source(ticket)? else {
             return Ok(CancelStatus::NotCancellable);
         };
-        let result = self.results.get(handle.into()).ok_or_else(unknown_result)?;
+        let result = self.results.get(caller.user(), handle.into()).ok_or_else(unknown_result)?;
         result.cancelled.cancel();
         result.rows.lock().take();
         Ok(CancelStatus::Cancelled)

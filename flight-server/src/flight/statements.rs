@@ -30,11 +30,11 @@ impl Service {
         let info = match Request::decode(&descriptor)? {
             Request::Query(statement) => {
                 let bound = match &statement {
-                    Statement::Prepared(id) => self.prepared.get(*id)?.bound(),
+                    Statement::Prepared(id) => self.prepared.get(caller, *id)?.bound(),
                     Statement::Text(_) => Arc::default(),
                 };
                 match self.execute(caller, statement, &bound.batches, polled.cloned()).await? {
-                    Outcome::Rows(rows) => self.offer_rows(rows, polled).await?,
+                    Outcome::Rows(rows) => self.offer_rows(caller, rows, polled).await?,
                     Outcome::Count(count) => offer_count(count)?,
                 }
             }
@@ -75,11 +75,11 @@ impl Service {
     async fn resolve(&self, caller: &Caller, statement: Statement) -> Result<Arc<Prepared>> {
         Ok(match statement {
             Statement::Text(sql) => Arc::new(caller.session().await?.prepare(&sql).await?),
-            Statement::Prepared(id) => self.prepared.get(id)?.statement.clone(),
+            Statement::Prepared(id) => self.prepared.get(caller, id)?.statement.clone(),
         })
     }
 
-    async fn offer_rows(&self, mut rows: Rows, polled: Option<&Watcher>) -> Result<FlightInfo> {
+    async fn offer_rows(&self, caller: &Caller, mut rows: Rows, polled: Option<&Watcher>) -> Result<FlightInfo> {
         if let Some(progress) = polled {
             progress.get_or_init(|| rows.progress.clone());
             rows.stream = match rows.stream.try_next().await? {
@@ -89,7 +89,7 @@ impl Service {
         }
         rows.schema = wire::described(&rows.schema);
         let schema = rows.schema.clone();
-        let id = self.results.add(PendingResult::new(rows))?;
+        let id = self.results.add(caller.user(), PendingResult::new(rows))?;
         results::info(&schema, Source::Result(id.into()))
     }
 }

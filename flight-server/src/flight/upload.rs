@@ -1,24 +1,30 @@
 //! Decodes the messages of a DoPut.
 
+use std::task::Poll;
+
 use arrow::array::RecordBatch;
 use arrow::datatypes::SchemaRef;
-use arrow_flight::decode::{DecodedPayload, FlightDataDecoder};
+use arrow_flight::decode::{DecodedFlightData, DecodedPayload, FlightDataDecoder};
 use arrow_flight::error::FlightError;
 use arrow_flight::{FlightData, FlightDescriptor};
+use futures::stream::BoxStream;
 use futures::{StreamExt, TryStreamExt, future, stream};
 use paimon_query::{BatchStream, Error, ErrorKind, Result};
 use tonic::{Code, Streaming};
+
+use super::wire::InflationLimit;
+use crate::panics;
 
 const EMPTY_UPLOAD: &str = "The upload is empty and does not even name its table, which is what ADBC sends for data \
     without batches. To create an empty table, use CREATE TABLE or ingest one batch of zero rows";
 
 pub struct Upload {
     pub descriptor: FlightDescriptor,
-    decoder: FlightDataDecoder,
+    decoder: BoxStream<'static, Result<DecodedFlightData, FlightError>>,
 }
 
 impl Upload {
-    pub async fn open(mut messages: Streaming<FlightData>) -> Result<Self> {
+    pub async fn open(mut messages: Streaming<FlightData>, max_message_size: usize) -> Result<Self> {
         let first = messages.message().await.map_err(|status| failure(status.into()))?;
         let mut first = first.ok_or_else(|| Error::invalid(EMPTY_UPLOAD))?;
         let descriptor = first.flight_descriptor.take();
@@ -26,7 +32,16 @@ impl Upload {
         // The descriptor may travel alone, as may application metadata.
         let data =
             stream::iter([Ok(first)]).chain(messages).try_filter(|data| future::ready(!data.data_header.is_empty()));
-        Ok(Self { descriptor, decoder: FlightDataDecoder::new(data.err_into()) })
+        let mut limit = InflationLimit::new(max_message_size);
+        let mut decoder = FlightDataDecoder::new(
+            data.err_into().and_then(move |data| future::ready(limit.check(&data).map(|()| data))),
+        );
+        // Arrow panics on many malformed schemas and buffers. Every reader of this stream stops at its first error.
+        let decoder = stream::poll_fn(move |context| {
+            let malformed = || Poll::Ready(Some(Err(FlightError::protocol("a message is malformed"))));
+            panics::contain(|| decoder.poll_next_unpin(context)).unwrap_or_else(malformed)
+        });
+        Ok(Self { descriptor, decoder: decoder.boxed() })
     }
 
     /// The schema and the batches that follow it, unless the client sent no data at all.

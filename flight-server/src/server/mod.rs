@@ -1,6 +1,8 @@
 //! Puts the Flight service on a TCP port, or on a pipe inside the process.
 
+mod listener;
 mod socket;
+mod tls;
 
 use std::io::{self, Write};
 use std::net::{Ipv4Addr, SocketAddr};
@@ -19,11 +21,15 @@ use tokio_util::sync::CancellationToken;
 use tonic::transport::{self, Channel, Endpoint};
 use tonic_health::ServingStatus;
 
-use self::socket::Socket;
+use self::listener::{Listener, accepted, cannot_listen};
+pub use self::tls::TlsArgs;
 use crate::Fatal;
+use crate::auth::Authenticator;
+use crate::cli::ServeArgs;
 use crate::executor::Executor;
 use crate::flight::{Gateway, Service};
 use crate::limits::Limits;
+use crate::monitor::{self, Metrics};
 
 /// What a client may upload ahead of the server. HTTP/2's default of 64 KiB would throttle an ingest.
 const STREAM_WINDOW_BYTES: u32 = 8 << 20;
@@ -38,27 +44,46 @@ const PING_TIMEOUT: Duration = Duration::from_secs(30);
 /// How long running calls get to finish once the server is told to stop.
 const SHUTDOWN_GRACE: Duration = Duration::from_secs(20);
 
-/// A failing `accept`, typically for want of file descriptors, would fail again at once.
-const ACCEPT_RETRY: Duration = Duration::from_millis(100);
-
-pub async fn bind(address: &str) -> Result<TcpListener, Fatal> {
-    TcpListener::bind(address).await.map_err(|error| format!("Cannot listen on {address}: {error}").into())
+pub async fn serve(args: ServeArgs, executor: Executor) -> Result<(), Fatal> {
+    let metrics = Arc::new(Metrics::default());
+    let mut config = args.engine.config(&args.warehouse)?;
+    (config.read_only, config.supervision) = (args.read_only, args.limits.supervision(metrics.clone()));
+    let authenticator = Authenticator::open(args.auth, metrics.clone()).await?;
+    let listener = Listener::open(&args.listen, args.tls, authenticator.is_some()).await?;
+    let probes = match &args.metrics_listen {
+        Some(address) => Some(TcpListener::bind(address).await.map_err(|error| cannot_listen(address, &error))?),
+        None => None,
+    };
+    let greeting = greeting(&args.warehouse, listener.address()?, listener.has_tls(), authenticator.is_some());
+    let server = Server::open(config, args.limits, authenticator, executor).await?;
+    let (engine, stopping) = (server.engine(), CancellationToken::new());
+    if let Some(probes) = probes {
+        tracing::info!("Metrics are at http://{}/metrics", probes.local_addr()?);
+        let connections = accepted(probes).map(|(stream, _)| stream);
+        tokio::spawn(monitor::serve_http(connections, metrics, engine.clone(), stopping.clone()));
+    }
+    let outcome = server.listen(listener, &greeting, stopping).await;
+    engine.shut_down().await;
+    outcome
 }
 
 pub struct Server {
-    warehouse: String,
     gateway: Gateway,
     executor: Executor,
     engine: Arc<Engine>,
 }
 
 impl Server {
-    pub async fn open(config: EngineConfig, limits: Limits, executor: Executor) -> Result<Self, Fatal> {
-        let warehouse = config.warehouse.clone();
+    pub async fn open(
+        config: EngineConfig,
+        limits: Limits,
+        authenticator: Option<Authenticator>,
+        executor: Executor,
+    ) -> Result<Self, Fatal> {
         let engine = executor.spawn(async { Ok(Engine::open(config).await?) }).await?;
-        let service = Service::start(engine.clone(), &limits, executor.clone());
+        let service = Service::start(engine.clone(), &limits, authenticator, executor.clone());
         let gateway = Gateway::new(service, limits.max_message_size);
-        Ok(Self { warehouse, gateway, executor, engine })
+        Ok(Self { gateway, executor, engine })
     }
 
     pub fn engine(&self) -> Arc<Engine> {
@@ -66,7 +91,7 @@ impl Server {
     }
 
     /// Serves until SIGINT or SIGTERM, then lets running calls finish. A second signal stops at once.
-    pub async fn serve(self, listener: TcpListener) -> Result<(), Fatal> {
+    async fn listen(self, listener: Listener, greeting: &str, stopping: CancellationToken) -> Result<(), Fatal> {
         let mut signals = Box::pin(stop_signals()?);
         let (health, health_service) = tonic_health::server::health_reporter();
         health.set_serving::<Gateway>().await;
@@ -82,11 +107,11 @@ impl Server {
             .add_service(health_service)
             .add_service(reflection().build_v1()?)
             .add_service(reflection().build_v1alpha()?);
-        announce(&self.warehouse, listener.local_addr()?);
+        // A closed standard output is no reason not to serve.
+        let _ = writeln!(io::stdout(), "{greeting}");
 
-        let stopping = CancellationToken::new();
         let drained = async {
-            router.serve_with_incoming_shutdown(connections(listener), stopping.cancelled()).await?;
+            router.serve_with_incoming_shutdown(listener.connections(), stopping.cancelled()).await?;
             self.executor.wait_for_detached().await;
             Ok(())
         };
@@ -131,40 +156,26 @@ fn http2() -> transport::Server {
         .max_concurrent_streams(STREAMS_PER_CONNECTION)
 }
 
-fn connections(listener: TcpListener) -> impl Stream<Item = io::Result<Socket>> {
-    stream::unfold(listener, |listener| async {
-        loop {
-            match listener.accept().await {
-                Ok((stream, _)) => return Some((Socket::new(stream), listener)),
-                Err(error) => {
-                    tracing::warn!(%error, "Cannot accept a connection");
-                    tokio::time::sleep(ACCEPT_RETRY).await;
-                }
-            }
-        }
-    })
-}
-
 fn stop_signals() -> io::Result<impl Stream<Item = ()>> {
     let listen = |kind| signal(kind).map(|mut signal| stream::poll_fn(move |context| signal.poll_recv(context)));
     Ok(stream::select(listen(SignalKind::interrupt())?, listen(SignalKind::terminate())?))
 }
 
-fn announce(warehouse: &str, listening: SocketAddr) {
-    if !listening.ip().is_loopback() {
-        tracing::warn!("There is no authentication: anyone who can reach {listening} can read and change every table");
-    }
+fn greeting(warehouse: &str, listening: SocketAddr, has_tls: bool, has_logins: bool) -> String {
     let mut address = listening;
     if address.ip().is_unspecified() {
         address.set_ip(Ipv4Addr::LOCALHOST.into());
     }
+    let (shell_scheme, scheme) = if has_tls { ("grpc+tls://", "grpc+tls") } else { ("", "grpc") };
+    let [shell_login, python_login, jdbc_login] = match has_logins {
+        true => [" --user NAME", r#", {"username": "NAME", "password": "…"}"#, "&user=NAME&password=…"],
+        false => [""; 3],
+    };
     let version = env!("CARGO_PKG_VERSION");
-    // A closed standard output is no reason not to serve.
-    let _ = writeln!(
-        io::stdout(),
+    format!(
         "paimon-flight {version} is serving {warehouse} on {listening}\n\n  \
-         Shell   paimon-flight sql --server {address}\n  \
-         Python  adbc_driver_flightsql.dbapi.connect(\"grpc://{address}\", autocommit=True)\n  \
-         JDBC    jdbc:arrow-flight-sql://{address}?useEncryption=false\n"
-    );
+         Shell   paimon-flight sql --server {shell_scheme}{address}{shell_login}\n  \
+         Python  adbc_driver_flightsql.dbapi.connect(\"{scheme}://{address}\"{python_login}, autocommit=True)\n  \
+         JDBC    jdbc:arrow-flight-sql://{address}?useEncryption={has_tls}{jdbc_login}\n"
+    )
 }

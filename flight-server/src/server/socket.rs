@@ -4,27 +4,32 @@
 //! large result then costs a system call, a packet and a wake-up of the client for every 16 KiB.
 
 use std::io::{self, IoSlice};
+use std::net::SocketAddr;
 use std::pin::Pin;
 use std::task::{Context, Poll, ready};
 
 use tokio::io::{AsyncRead, AsyncWrite, BufWriter, ReadBuf};
 use tokio::net::TcpStream;
-use tonic::transport::server::{Connected, TcpConnectInfo};
+use tokio_rustls::server::TlsStream;
+use tokio_util::either::Either;
+use tonic::transport::server::Connected;
 
 const BUFFER_BYTES: usize = 256 << 10;
 
 /// A write this long is a data frame, which others are likely to follow.
 const DATA_FRAME_BYTES: usize = 256;
 
+type Transport = Either<TcpStream, Box<TlsStream<TcpStream>>>;
+
 pub struct Socket {
-    stream: BufWriter<TcpStream>,
+    stream: BufWriter<Transport>,
+    client: SocketAddr,
     skip_next_flush: bool,
 }
 
 impl Socket {
-    pub fn new(stream: TcpStream) -> io::Result<Self> {
-        stream.set_nodelay(true)?;
-        Ok(Self { stream: BufWriter::with_capacity(BUFFER_BYTES, stream), skip_next_flush: false })
+    pub fn new(stream: Transport, client: SocketAddr) -> Self {
+        Self { stream: BufWriter::with_capacity(BUFFER_BYTES, stream), client, skip_next_flush: false }
     }
 }
 
@@ -68,9 +73,9 @@ impl AsyncRead for Socket {
 }
 
 impl Connected for Socket {
-    type ConnectInfo = TcpConnectInfo;
+    type ConnectInfo = SocketAddr;
 
-    fn connect_info(&self) -> TcpConnectInfo {
-        self.stream.get_ref().connect_info()
+    fn connect_info(&self) -> SocketAddr {
+        self.client
     }
 }

@@ -1,9 +1,10 @@
 //! The headers that carry a session and its settings.
 
 use http::header::{AUTHORIZATION, COOKIE, SET_COOKIE};
-use http::{HeaderMap, HeaderValue};
+use http::{HeaderMap, HeaderName, HeaderValue};
 
 use super::token::is_session_token;
+use crate::auth::Credential;
 use crate::error::{Error, Result};
 
 /// The name that the Flight specification suggests.
@@ -12,18 +13,34 @@ const COOKIE_NAME: &str = "arrow_flight_session_id";
 /// The token by which a request names its session: the bearer token, or else the cookie.
 ///
 /// JDBC keeps sending a token that its user configured, so a cookie outranks a bearer token that is not ours.
-pub fn presented_token(headers: &HeaderMap) -> Option<&str> {
-    let values = |name| headers.get_all(name).into_iter().filter_map(|value| value.to_str().ok());
-    let bearers = || {
-        let credentials = values(AUTHORIZATION).filter_map(|value| value.split_once(' '));
-        credentials.filter(|(scheme, _)| scheme.eq_ignore_ascii_case("bearer")).map(|(_, token)| token.trim())
-    };
-    let cookie = || {
-        let cookies = values(COOKIE).flat_map(|value| value.split(';')).filter_map(|pair| pair.split_once('='));
+pub fn session_token(headers: &HeaderMap) -> Option<&str> {
+    authorizations(headers, "bearer").find(|token| is_session_token(token)).or_else(|| {
+        let cookies =
+            values(headers, COOKIE).flat_map(|value| value.split(';')).filter_map(|pair| pair.split_once('='));
         cookies.filter(|(name, _)| name.trim() == COOKIE_NAME).map(|(_, value)| value.trim().trim_matches('"')).next()
-    };
+    })
+}
+
+/// A bearer token that is not a session's.
+pub fn foreign_token(headers: &HeaderMap) -> Option<&str> {
     // Without a token, flightsql-dbapi sends Python's `None`.
-    bearers().find(|token| is_session_token(token)).or_else(cookie).or_else(|| bearers().find(|&token| token != "None"))
+    authorizations(headers, "bearer").find(|&token| token != "None" && !is_session_token(token))
+}
+
+pub fn credential(headers: &HeaderMap) -> Result<Option<Credential>> {
+    match foreign_token(headers) {
+        Some(token) => Ok(Some(Credential::Token(token.to_owned()))),
+        None => authorizations(headers, "basic").next().map(Credential::basic).transpose(),
+    }
+}
+
+fn authorizations<'a>(headers: &'a HeaderMap, scheme: &'static str) -> impl Iterator<Item = &'a str> {
+    let all = values(headers, AUTHORIZATION).filter_map(|value| value.split_once(' '));
+    all.filter(move |(given, _)| given.eq_ignore_ascii_case(scheme)).map(|(_, content)| content.trim())
+}
+
+fn values(headers: &HeaderMap, name: HeaderName) -> impl Iterator<Item = &str> {
+    headers.get_all(name).into_iter().filter_map(|value| value.to_str().ok())
 }
 
 /// Offers `token` both ways: ADBC adopts the bearer token, while JDBC and ODBC keep cookies.

@@ -5,6 +5,7 @@ use std::time::{Duration, Instant};
 use base64::Engine;
 use base64::engine::general_purpose::URL_SAFE_NO_PAD;
 
+use crate::auth::Identity;
 use crate::registry::Id;
 
 const PREFIX: &str = "pf1-";
@@ -35,22 +36,25 @@ impl Signer {
         self.started.elapsed().saturating_sub(Duration::from_micros(token.issued))
     }
 
-    pub fn encode(&self, token: Token) -> String {
+    pub fn encode(&self, token: Token, identity: Option<&Identity>) -> String {
         let mut bytes = [&token.id.to_le_bytes()[..], &token.issued.to_le_bytes()].concat();
+        bytes.extend(identity.and_then(|identity| serde_json::to_vec(identity).ok()).unwrap_or_default());
         bytes.extend(blake3::keyed_hash(&self.key, &bytes).as_bytes());
         format!("{PREFIX}{}", URL_SAFE_NO_PAD.encode(bytes))
     }
 
-    /// Returns the token if this process signed it.
-    pub fn decode(&self, text: &str) -> Option<Token> {
+    /// Returns the token, and its user if there are logins, provided that this process signed it.
+    pub fn decode(&self, text: &str) -> Option<(Token, Option<Identity>)> {
         let bytes = URL_SAFE_NO_PAD.decode(text.strip_prefix(PREFIX)?).ok()?;
         let (content, signature) = bytes.split_last_chunk::<{ blake3::OUT_LEN }>()?;
         // blake3 compares hashes in constant time.
         if blake3::keyed_hash(&self.key, content) != *signature {
             return None;
         }
-        let (id, issued) = content.split_first_chunk()?;
-        Some(Token { id: Id::from_le_bytes(*id), issued: u64::from_le_bytes(issued.try_into().ok()?) })
+        let (id, rest) = content.split_first_chunk()?;
+        let (issued, identity) = rest.split_first_chunk()?;
+        let identity = if identity.is_empty() { None } else { Some(serde_json::from_slice(identity).ok()?) };
+        Some((Token { id: Id::from_le_bytes(*id), issued: u64::from_le_bytes(*issued) }, identity))
     }
 }
 

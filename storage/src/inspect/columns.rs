@@ -7,7 +7,7 @@ use arrow::datatypes::{Field, Schema};
 
 use crate::Result;
 
-pub(super) struct Columns<'a, T> {
+pub struct Columns<'a, T> {
     records: &'a [T],
     fields: Vec<Field>,
     arrays: Vec<ArrayRef>,

@@ -10,6 +10,7 @@ use std::sync::Arc;
 
 use arrow::array::{Array, ArrayRef, Int64Array, RecordBatch, StringArray};
 use arrow::datatypes::SchemaRef;
+pub use columns::Columns;
 pub use global::{SYS_DATABASE, SYS_TABLES, read_sys_table};
 
 use crate::names::{did_you_mean, same_name};

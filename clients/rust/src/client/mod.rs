@@ -1,12 +1,11 @@
 //! The connection and its session.
 
+mod connection;
 mod execution;
 mod metadata;
 mod prepared;
 mod rows;
 mod upload;
-
-use std::time::Duration;
 
 use arrow_flight::flight_service_client::FlightServiceClient;
 use arrow_flight::sql::ProstMessageExt;
@@ -16,40 +15,16 @@ use futures::stream;
 use prost::Message;
 use tonic::Request;
 use tonic::metadata::AsciiMetadataValue;
-use tonic::transport::{Channel, Endpoint};
+use tonic::transport::Channel;
 
+pub use self::connection::{Credentials, Tls, connect, connect_with};
 pub use self::execution::{Execution, Outcome};
 pub use self::prepared::Prepared;
 pub use self::rows::Rows;
 pub use self::upload::IngestMode;
-use crate::error::{Error, Result, root_cause};
+use crate::error::{Error, Result};
 
 const AUTHORIZATION: &str = "authorization";
-const CONNECT_TIMEOUT: Duration = Duration::from_secs(10);
-/// Lets the server send several batches ahead while the caller works on one.
-const STREAM_WINDOW: u32 = 16 << 20;
-
-/// Connects to `HOST:PORT` or `grpc://HOST:PORT`.
-pub async fn connect(address: &str) -> Result<Channel> {
-    let failed = |cause: String| Error::Connect { address: address.to_owned(), cause };
-    let authority = match address.split_once("://") {
-        None => address,
-        Some(("grpc" | "grpc+tcp" | "http", authority)) => authority,
-        Some((scheme, _)) => return Err(failed(format!("{scheme}:// is not supported; write HOST:PORT"))),
-    };
-    let endpoint = Endpoint::from_shared(format!("http://{authority}"))
-        .ok()
-        .filter(|endpoint| endpoint.uri().port().is_some())
-        .ok_or_else(|| failed("write the address as HOST:PORT".to_owned()))?;
-    endpoint
-        .connect_timeout(CONNECT_TIMEOUT)
-        .initial_stream_window_size(STREAM_WINDOW)
-        .initial_connection_window_size(4 * STREAM_WINDOW)
-        .max_frame_size(1 << 20)
-        .connect()
-        .await
-        .map_err(|error| failed(root_cause(&error)))
-}
 
 /// One session on a server. Clones share it, and so see each other's `USE` and `SET`.
 #[derive(Clone)]
@@ -59,11 +34,19 @@ pub struct Client {
 }
 
 impl Client {
-    /// Starts a session.
+    /// Starts a session on a server that needs no login.
     pub async fn open(channel: Channel) -> Result<Self> {
+        Self::log_in(channel, &Credentials::None).await
+    }
+
+    pub async fn log_in(channel: Channel, credentials: &Credentials) -> Result<Self> {
         // A single row may be larger than gRPC's default limit.
         let mut service = FlightServiceClient::new(channel).max_decoding_message_size(usize::MAX);
-        let response = service.handshake(stream::iter([HandshakeRequest::default()])).await?;
+        let mut request = Request::new(stream::iter([HandshakeRequest::default()]));
+        if let Some(header) = credentials.header()? {
+            request.metadata_mut().insert(AUTHORIZATION, header);
+        }
+        let response = service.handshake(request).await?;
         let token = response.metadata().get(AUTHORIZATION).cloned();
         let mut replies = response.into_inner();
         while replies.message().await?.is_some() {}

@@ -98,9 +98,9 @@ fn parse_date_format(pattern: &str) -> Result<String, &'static str> {
 }
 
 /// Runs the command and reports its errors.
-pub async fn run(args: Args, channel: Channel) -> ExitCode {
+pub async fn run(args: Args, channel: Channel, credentials: crate::Credentials) -> ExitCode {
     let result = async {
-        let client = Client::open(channel).await?;
+        let client = Client::log_in(channel, &credentials).await?;
         let result = load(Arc::new(args), &client).await;
         // The load has had its effect, and a session that stays open expires.
         let _ = client.close().await;

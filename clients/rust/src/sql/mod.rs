@@ -16,6 +16,7 @@ use tonic::transport::Channel;
 
 use self::runner::Runner;
 use self::split::Script;
+use crate::Credentials;
 use crate::error::{Error, Result};
 use crate::output::{Format, Output};
 use crate::terminal::{Interrupts, conclude};
@@ -44,13 +45,13 @@ pub struct Args {
 }
 
 /// Runs the command and reports its errors. It blocks the calling thread, which must be that of a multi-thread runtime.
-pub async fn run(args: Args, channel: Channel) -> ExitCode {
+pub async fn run(args: Args, channel: Channel, credentials: Credentials) -> ExitCode {
     let mut place = String::new();
-    conclude(try_run(args, channel, &mut place).await, &place)
+    conclude(try_run(args, channel, credentials, &mut place).await, &place)
 }
 
 /// Leaves the file and line of a failed statement in `place`.
-async fn try_run(args: Args, channel: Channel, place: &mut String) -> Result<()> {
+async fn try_run(args: Args, channel: Channel, credentials: Credentials, place: &mut String) -> Result<()> {
     let script = match (args.execute, args.file) {
         (Some(sql), _) => Some(("-e".to_owned(), sql)),
         (None, Some(path)) if path != Path::new("-") => {
@@ -64,7 +65,7 @@ async fn try_run(args: Args, channel: Channel, place: &mut String) -> Result<()>
         return Err(Error::Input("--output needs statements from -e, -f or standard input".to_owned()));
     }
     let output = Output::open(args.output, args.format, args.max_rows)?;
-    let mut runner = Runner::open(channel, output, args.timing || io::stderr().is_terminal()).await?;
+    let mut runner = Runner::open(channel, credentials, output, args.timing || io::stderr().is_terminal()).await?;
     let result = match script {
         Some((name, text)) => run_script(&mut runner, &text).await.map_err(|(line, error)| {
             if name != "-e" || text.trim_end().contains('\n') {

@@ -9,6 +9,7 @@ use tonic::transport::Channel;
 
 use super::split::Statement;
 use super::status::StatusLine;
+use crate::Credentials;
 use crate::client::{Client, Outcome};
 use crate::error::{Error, Result};
 use crate::lexer::Escapes;
@@ -19,6 +20,7 @@ const CLOSE_TIMEOUT: Duration = Duration::from_secs(2);
 
 pub struct Runner {
     channel: Channel,
+    credentials: Credentials,
     pub client: Client,
     pub output: Output,
     pub escapes: Escapes,
@@ -26,14 +28,14 @@ pub struct Runner {
 }
 
 impl Runner {
-    pub async fn open(channel: Channel, output: Output, timing: bool) -> Result<Self> {
-        let client = Client::open(channel.clone()).await?;
-        Ok(Self { escapes: escapes_of(&client).await?, channel, client, output, timing })
+    pub async fn open(channel: Channel, credentials: Credentials, output: Output, timing: bool) -> Result<Self> {
+        let client = Client::log_in(channel.clone(), &credentials).await?;
+        Ok(Self { escapes: escapes_of(&client).await?, channel, credentials, client, output, timing })
     }
 
     /// Replaces a session that the server no longer knows.
     pub async fn reopen(&mut self) -> Result<()> {
-        self.client = Client::open(self.channel.clone()).await?;
+        self.client = Client::log_in(self.channel.clone(), &self.credentials).await?;
         self.escapes = escapes_of(&self.client).await?;
         Ok(())
     }

@@ -80,6 +80,7 @@ pub(crate) async fn execute(session: &Session, parsed: &Parsed, parameters: &[Re
             partition::truncate(session, table, partition).await.map(|()| Outcome::Count(0))?
         }
         Statement::Call(statement) => call::execute(session, statement, &bound).await?,
+        Statement::Kill(query) => session.kill(query).map(|()| Outcome::Count(0))?,
         Statement::Ddl(statement) => ddl::execute(session, statement).await?,
         Statement::ShowSettings(key) => Outcome::Rows(Rows::from_batch(settings::show(session, key.as_deref())?)),
         Statement::Session(change) => settings::change(session, change).await.map(|()| Outcome::Count(0))?,

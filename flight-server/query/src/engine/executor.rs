@@ -72,6 +72,10 @@ impl Executor {
         Ok(Self { task: full.task_ctx(), full, light })
     }
 
+    pub fn reserved_bytes(&self) -> usize {
+        self.task.memory_pool().reserved()
+    }
+
     pub async fn plan(&self, plan: &LogicalPlan) -> Result<Arc<dyn ExecutionPlan>> {
         let state = if is_plain_scan(plan) { &self.light } else { &self.full };
         let optimized = state.optimize(plan)?;

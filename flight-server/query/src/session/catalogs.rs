@@ -52,16 +52,22 @@ impl Catalogs {
     }
 
     /// Only a folder inside a warehouse can be named, so that SQL cannot read the server's other files.
-    pub async fn table_at(&self, current: &str, path: &str) -> Result<Table> {
+    pub async fn table_at(
+        &self,
+        current: &str,
+        path: &str,
+        guarded: impl Fn(Arc<dyn Catalog>) -> Arc<dyn Catalog>,
+    ) -> Result<Table> {
         let mut failure = None;
         // A relative path starts in the current catalog's warehouse.
         if !path.starts_with('/')
             && !path.contains(":/")
-            && let Some(table) = self.find(current)?.table_at(path).await?
+            && let Some(table) = guarded(self.find(current)?).table_at(path).await?
         {
             return Ok(table);
         }
-        let mut answers: FuturesUnordered<_> = self.0.iter().map(|entry| entry.catalog.table_at(path)).collect();
+        let catalogs: Vec<_> = self.0.iter().map(|entry| guarded(entry.catalog.clone())).collect();
+        let mut answers: FuturesUnordered<_> = catalogs.iter().map(|catalog| catalog.table_at(path)).collect();
         while let Some(answer) = answers.next().await {
             match answer {
                 Ok(Some(table)) => return Ok(table),
@@ -70,7 +76,8 @@ impl Catalogs {
                 Err(error) => return Err(error.into()),
             }
         }
-        let outside = || Error::invalid(format!("The path {path} is not inside the warehouse of any catalog"));
+        let outside =
+            || Error::invalid(format!("The path {path} is not inside the warehouse of any catalog that you may read"));
         Err(failure.unwrap_or_else(outside))
     }
 }

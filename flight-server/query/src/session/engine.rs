@@ -1,6 +1,7 @@
 //! What all sessions of a process share: the catalogs, the caches and the memory pool.
 
 use std::collections::{BTreeMap, HashMap};
+use std::net::SocketAddr;
 use std::sync::{Arc, Weak};
 
 use paimon_storage::{Storage, StorageConfig, catalog};
@@ -9,12 +10,13 @@ use super::Session;
 use super::catalogs::Catalogs;
 use super::conf::Conf;
 use super::settings::Settings;
-use crate::Result;
+use crate::activity::Activity;
 use crate::engine::executor::Executor;
+use crate::{Access, Load, Privilege, Result, Supervision};
 
 const DEFAULT_MEMORY_LIMIT: usize = 4 << 30;
 
-#[derive(Debug, Clone, Default)]
+#[derive(Clone, Default)]
 pub struct EngineConfig {
     /// The root of the catalog named `paimon`, unless `conf` gives one.
     pub warehouse: String,
@@ -23,12 +25,16 @@ pub struct EngineConfig {
     /// Bytes that running queries may hold before they spill. The default is 4 GiB.
     pub memory_limit: Option<usize>,
     pub storage: StorageConfig,
+    pub read_only: bool,
+    pub supervision: Supervision,
 }
 
 pub struct Engine {
     pub(super) catalogs: Catalogs,
     pub(super) defaults: Arc<Settings>,
     pub(super) executor: Executor,
+    pub(super) activity: Arc<Activity>,
+    pub(super) read_only: bool,
     storage: Arc<Storage>,
     /// For each table whose rows a statement is changing, the lock that the next one waits on.
     pub(super) turns: parking_lot::Mutex<HashMap<String, Weak<tokio::sync::Mutex<()>>>>,
@@ -46,7 +52,15 @@ impl Engine {
         let first = catalogs.find(&defaults.catalog)?;
         (defaults.catalog, defaults.database) = (first.name().to_owned(), super::first_database(first.as_ref()));
         let executor = Executor::new(config.memory_limit.unwrap_or(DEFAULT_MEMORY_LIMIT))?;
-        Ok(Arc::new(Self { catalogs, defaults: Arc::new(defaults), executor, storage, turns: Default::default() }))
+        Ok(Arc::new(Self {
+            catalogs,
+            defaults: Arc::new(defaults),
+            executor,
+            activity: Activity::new(config.supervision),
+            read_only: config.read_only,
+            storage,
+            turns: Default::default(),
+        }))
     }
 
     /// Ends the background work, leaving no unfinished file behind.
@@ -54,11 +68,19 @@ impl Engine {
         self.storage.shut_down().await;
     }
 
-    pub fn session(self: &Arc<Self>) -> Session {
+    pub fn load(&self) -> Load {
+        self.activity.load(self.executor.reserved_bytes(), self.storage.cached_bytes() as usize)
+    }
+
+    pub fn session(self: &Arc<Self>, access: Access, client: Option<SocketAddr>) -> Session {
+        let (presence, opening) = (self.activity.enter(access, client), Privilege::Read);
         Session {
             engine: self.clone(),
             settings: self.defaults.clone().into(),
             views: Default::default(),
+            presence,
+            opening,
+            running: None,
             watcher: None,
         }
     }

@@ -3,8 +3,9 @@
 use arrow::datatypes::SchemaRef;
 
 use super::Session;
+use super::oversight::shown_text;
 use crate::sql::ddl::type_name;
-use crate::{Error, Outcome, Result, Rows};
+use crate::{Error, Outcome, Result, Rows, Work};
 
 /// A table's name. A part left out is the session's current one.
 #[derive(Debug, Clone, Default, PartialEq, Eq)]
@@ -36,12 +37,18 @@ pub struct TableDescription {
 
 impl Session {
     pub fn list_catalogs(&self) -> Vec<String> {
-        self.engine.catalogs.names().map(str::to_owned).collect()
+        let access = self.presence.access();
+        self.engine.catalogs.names().filter(|name| access.sees(&[name])).map(str::to_owned).collect()
     }
 
     /// Each catalog with its databases. Of several catalogs, those that are down are left out.
     pub async fn list_all_databases(&self) -> Result<Vec<(String, Vec<String>)>> {
-        self.engine.catalogs.databases().await
+        let (access, mut all) = (self.presence.access(), self.engine.catalogs.databases().await?);
+        all.retain_mut(|(catalog, databases)| {
+            databases.retain(|database| access.sees(&[catalog, database]));
+            access.sees(&[catalog])
+        });
+        Ok(all)
     }
 
     pub async fn list_databases(&self, catalog: &str) -> Result<Vec<String>> {
@@ -68,7 +75,10 @@ impl Session {
 
     /// Reads a whole table.
     pub async fn scan(&self, table: &TableName) -> Result<Rows> {
-        match crate::command::execute(self, &crate::sql::select_all(&table.parts(self))?, &[]).await? {
+        let name = table.parts(self);
+        let query = crate::sql::select_all(&name)?;
+        let (statement, session) = self.begin(Work::Query, shown_text(&format!("Read {}", name.join("."))));
+        match statement.execute(crate::command::execute(&session, &query, &[])).await? {
             Outcome::Rows(rows) => Ok(rows),
             Outcome::Count(_) => Err(Error::internal("A query returned a count")),
         }

@@ -4,6 +4,7 @@ mod catalogs;
 mod conf;
 mod engine;
 mod metadata;
+mod oversight;
 mod prepared;
 mod settings;
 mod views;
@@ -23,18 +24,23 @@ pub use prepared::{Prepared, StatementKind};
 use settings::Settings;
 pub(crate) use settings::TIME_ZONE;
 
+use crate::activity::{Presence, Running};
 use crate::command::ingest::{self, Ingest};
 use crate::engine::bind::{Binder, Context, Parameters};
 use crate::engine::executor::Executor;
 use crate::engine::source::Sources;
 use crate::engine::zone::Zone;
 use crate::sql::ast;
-use crate::{BatchStream, Error, Progress, Result, Watcher};
+use crate::{BatchStream, Error, Privilege, Progress, Result, Watcher, Work};
 
 pub struct Session {
     engine: Arc<Engine>,
     settings: Mutex<Arc<Settings>>,
     views: views::TemporaryViews,
+    presence: Arc<Presence>,
+    /// What the statement at hand needs on each table that it opens.
+    opening: Privilege,
+    running: Option<Arc<Running>>,
     /// Set only on the fork that runs one statement.
     watcher: Option<Watcher>,
 }
@@ -42,7 +48,15 @@ pub struct Session {
 impl Session {
     /// An independent session that starts with this one's settings.
     pub(crate) fn fork(&self) -> Self {
-        Self { engine: self.engine.clone(), settings: self.state().into(), views: self.views.clone(), watcher: None }
+        Self {
+            engine: self.engine.clone(),
+            settings: self.state().into(),
+            views: self.views.clone(),
+            presence: self.presence.clone(),
+            opening: self.opening,
+            running: self.running.clone(),
+            watcher: None,
+        }
     }
 
     pub fn current_catalog(&self) -> String {
@@ -89,7 +103,9 @@ impl Session {
 
     /// Writes `batches` as one commit, matching columns by name, and returns the number of rows.
     pub async fn ingest(&self, ingest: Ingest, schema: SchemaRef, batches: BatchStream) -> Result<u64> {
-        ingest::execute(&self.fork(), ingest, &schema, batches).await
+        let (statement, session) = self
+            .begin(Work::Ingest, oversight::shown_text(&format!("Ingest into {}", ingest.table.parts(self).join("."))));
+        statement.complete(ingest::execute(&session, ingest, &schema, batches), |rows| *rows).await
     }
 
     fn state(&self) -> Arc<Settings> {
@@ -153,7 +169,7 @@ impl Session {
     }
 
     pub(crate) fn catalog(&self, name: &str) -> Result<Arc<dyn Catalog>> {
-        self.engine.catalogs.find(name)
+        Ok(self.guarded(self.engine.catalogs.find(name)?))
     }
 
     /// Fills in the parts that a name leaves out. Whether the database exists is not checked.
@@ -199,7 +215,7 @@ impl Session {
     }
 
     pub(crate) async fn table_at(&self, path: &str) -> Result<Table> {
-        self.engine.catalogs.table_at(&self.current_catalog(), path).await
+        self.engine.catalogs.table_at(&self.current_catalog(), path, |catalog| self.guarded(catalog)).await
     }
 }
 

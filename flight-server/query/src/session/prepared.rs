@@ -1,11 +1,15 @@
 //! Preparing and executing statements.
 
+use std::sync::Arc;
+
 use arrow::array::RecordBatch;
 use arrow::datatypes::SchemaRef;
 
 use super::Session;
+use super::oversight::shown_text;
+use crate::sql::ddl::Ddl;
 use crate::sql::{self, Parsed, Statement};
-use crate::{Outcome, Result, Watcher, command};
+use crate::{Outcome, Result, Watcher, Work, command};
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub enum StatementKind {
@@ -23,6 +27,7 @@ pub enum StatementKind {
 /// lets the scan prune, and costs far less than the optimizing that only execution does.
 pub struct Prepared {
     parsed: Parsed,
+    shown: Arc<str>,
     result: Option<SchemaRef>,
     parameters: SchemaRef,
 }
@@ -34,6 +39,23 @@ impl Prepared {
             Statement::Session(_) => StatementKind::SessionChange,
             _ if self.result.is_some() => StatementKind::Query,
             _ => StatementKind::Update,
+        }
+    }
+
+    fn work(&self) -> Work {
+        match &self.parsed.statement {
+            Statement::Query(_)
+            | Statement::Explain { .. }
+            | Statement::DescribeQuery(_)
+            | Statement::ShowSettings(_)
+            | Statement::Session(_)
+            | Statement::Ddl(Ddl::Show(_) | Ddl::RefreshTable { .. }) => Work::Query,
+            Statement::Insert(_) | Statement::Change(_) | Statement::CreateAs { .. } | Statement::Truncate { .. } => {
+                Work::Write
+            }
+            Statement::Ddl(_) | Statement::CreateView(_) | Statement::DropView { .. } => Work::Define,
+            Statement::Call(_) => Work::Call,
+            Statement::Kill(_) => Work::Kill,
         }
     }
 
@@ -51,9 +73,14 @@ impl Prepared {
 impl Session {
     /// Parses one statement and works out its result and parameters, changing nothing.
     pub async fn prepare(&self, sql: &str) -> Result<Prepared> {
-        let parsed = sql::parse(sql, self.state().escapes())?;
-        let (result, parameters) = command::describe(self, &parsed).await?;
-        Ok(Prepared { parsed, result, parameters })
+        let shown = shown_text(sql);
+        let (statement, session) = self.begin(Work::Prepare, shown.clone());
+        let prepare = async {
+            let parsed = sql::parse(sql, session.state().escapes())?;
+            let (result, parameters) = command::describe(&session, &parsed).await?;
+            Ok(Prepared { parsed, shown, result, parameters })
+        };
+        statement.complete(prepare, |_| 0).await
     }
 
     /// Runs the statement once per row of `parameters`, whose columns bind by position. Writes make one commit.
@@ -63,10 +90,9 @@ impl Session {
         parameters: &[RecordBatch],
         watcher: Option<Watcher>,
     ) -> Result<Outcome> {
-        match prepared.kind() {
-            StatementKind::SessionChange => command::execute(self, &prepared.parsed, parameters).await,
-            // A SET that arrives meanwhile must not change the statement halfway.
-            _ => command::execute(&Self { watcher, ..self.fork() }, &prepared.parsed, parameters).await,
-        }
+        let (statement, fork) = self.begin(prepared.work(), prepared.shown.clone());
+        let fork = Self { watcher, ..fork };
+        let session = if prepared.kind() == StatementKind::SessionChange { self } else { &fork };
+        statement.execute(command::execute(session, &prepared.parsed, parameters)).await
     }
 }

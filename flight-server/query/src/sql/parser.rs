@@ -93,6 +93,10 @@ fn statement(parser: &mut Parser) -> Result<Statement> {
             Ok(Statement::Truncate { table: name(parser)?, partition: optional_partition(parser)? })
         }
         K::CALL => call(parser),
+        K::KILL => {
+            parser.expect_keywords(&[K::KILL, K::QUERY])?;
+            Ok(Statement::Kill(parser.parse_literal_string()?))
+        }
         K::USE => {
             parser.advance_token();
             let qualified = matches!(parser.peek_nth_token_ref(1).token, Token::Word(_));

@@ -44,6 +44,8 @@ pub(crate) enum Statement {
         partition: PartitionSpec,
     },
     Call(Call),
+    /// `KILL QUERY 'id'`
+    Kill(String),
     Ddl(Ddl),
     /// `SET` or `SET key`.
     ShowSettings(Option<String>),

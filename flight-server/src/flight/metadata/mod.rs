@@ -108,7 +108,7 @@ impl Metadata {
             }
             Self::PrimaryKeys(filter) => keys::primary(&listing::described_tables(session, &filter).await?)?,
             Self::ForeignKeys => RecordBatch::new_empty(keys::foreign_schema()),
-            Self::SqlInfo(keys) => sql_info::batch(&keys)?,
+            Self::SqlInfo(keys) => sql_info::batch(&keys, session.is_read_only())?,
             Self::TypeInfo(data_type) => type_info::all()?.record_batch(data_type)?,
         })
     }

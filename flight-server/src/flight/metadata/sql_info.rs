@@ -184,7 +184,7 @@ pub fn schema() -> SchemaRef {
 }
 
 /// The values of `keys`, or all of them when `keys` is empty.
-pub fn batch(keys: &[u32]) -> Result<RecordBatch> {
+pub fn batch(keys: &[u32], read_only: bool) -> Result<RecordBatch> {
     let (mut texts, mut flags) = (StringBuilder::new(), BooleanBuilder::new());
     let (mut numbers, mut masks) = (Int64Builder::new(), Int32Builder::new());
     let mut lists = ListBuilder::new(StringBuilder::new());
@@ -199,7 +199,7 @@ pub fn batch(keys: &[u32]) -> Result<RecordBatch> {
                 (0, texts.len())
             }
             Flag(flag) => {
-                flags.append_value(flag);
+                flags.append_value(if key == FlightSqlServerReadOnly { read_only } else { flag });
                 (1, flags.len())
             }
             Number(number) => {

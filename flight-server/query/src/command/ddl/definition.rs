@@ -34,7 +34,9 @@ pub(crate) fn ingest_definition(
 /// The table of a CREATE TABLE that lists its columns or copies another table's.
 pub(super) async fn declared(session: &Session, create: &CreateTable) -> Result<TableDefinition> {
     let mut definition = match &create.like {
-        Some(source) => TableDefinition::from(super::inspect(session, source).await?.schema().as_ref()),
+        Some(source) => TableDefinition::from(
+            super::inspect(&session.opening_with(crate::Privilege::Read), source).await?.schema().as_ref(),
+        ),
         None => TableDefinition::default(),
     };
     for column in &create.columns {

@@ -7,8 +7,6 @@ mod partitions;
 mod show;
 mod tags;
 
-use std::sync::Arc;
-
 use arrow::datatypes::SchemaRef;
 use paimon_storage::ErrorKind as StorageErrorKind;
 use paimon_storage::Table;
@@ -103,7 +101,7 @@ async fn rename(session: &Session, from: &[String], to: &[String]) -> Result<()>
         [table] => Identifier::new(&from.database, table),
         [database, table] => Identifier::new(database, table),
         _ => match session.resolve_table(to)? {
-            (other, to) if Arc::ptr_eq(&other, &catalog) => to,
+            (other, to) if other.name() == catalog.name() => to,
             _ => return Err(Error::invalid("A table cannot be renamed into another catalog; use CREATE TABLE AS")),
         },
     };

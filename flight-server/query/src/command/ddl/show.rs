@@ -65,7 +65,10 @@ async fn rows(session: &Session, show: &Show) -> Result<Vec<Row>> {
         Show::Tables { database, pattern } => {
             let (catalog, database) = session.resolve_database(database)?;
             let (tables, database) = match same_name(&database, SYS_DATABASE) {
-                true => (SYS_TABLES.map(str::to_owned).into(), SYS_DATABASE.to_owned()),
+                true => (
+                    SYS_TABLES.into_iter().chain(crate::activity::tables::NAMES).map(str::to_owned).collect(),
+                    SYS_DATABASE.to_owned(),
+                ),
                 false => (catalog.list_tables(&database).await?, catalog.get_database(&database).await?.name),
             };
             matching(tables, pattern).map(|name| row([&database, &name])).chain(temporary(session, pattern)).collect()

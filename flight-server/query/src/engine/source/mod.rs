@@ -29,7 +29,7 @@ use super::scan::MetadataTable;
 use super::types;
 use crate::command::ddl::information_schema;
 use crate::sql::{Hint, Location, ast, name_parts, parse_name};
-use crate::{Error, ErrorKind, Result, Session};
+use crate::{Error, ErrorKind, Privilege, Result, Session};
 
 const INCREMENTAL_QUERY: &str = "paimon_incremental_query";
 const INCREMENTAL_BY_TIME: &str = "paimon_incremental_between_timestamp";
@@ -110,7 +110,7 @@ impl Sources {
 }
 
 struct Loader<'a> {
-    session: &'a Session,
+    session: Session,
     context: Context,
     parameters: Parameters<'a>,
     sources: Sources,
@@ -120,8 +120,9 @@ struct Loader<'a> {
 }
 
 impl<'a> Loader<'a> {
-    fn new(session: &'a Session, context: &Context, parameters: Parameters<'a>) -> Self {
+    fn new(session: &Session, context: &Context, parameters: Parameters<'a>) -> Self {
         let (context, sources) = (context.clone(), Sources::default());
+        let session = session.opening_with(Privilege::Read);
         Self { session, context, parameters, sources, views: Vec::new(), expanded: HashMap::new() }
     }
 
@@ -159,7 +160,7 @@ impl<'a> Loader<'a> {
                 return Err(Error::invalid("information_schema has no versions or options"));
             }
             let missing = || Error::not_found(format!("information_schema has no table `{table}`"));
-            let rows = information_schema(self.session, catalog, table).await?.ok_or_else(missing)?;
+            let rows = information_schema(&self.session, catalog, table).await?.ok_or_else(missing)?;
             return in_memory(vec![catalog.clone(), database.clone(), table.clone()].into(), rows);
         }
         if let [qualifier @ .., table] = &parts[..]
@@ -169,7 +170,10 @@ impl<'a> Loader<'a> {
                 return Err(Error::invalid("The tables of `sys` have no versions or options"));
             }
             let (catalog, database) = self.session.resolve_database(qualifier)?;
-            let rows = read_sys_table(catalog.as_ref(), table).await?;
+            let rows = match self.session.activity_table(table) {
+                Some(rows) => rows?,
+                None => read_sys_table(catalog.as_ref(), table).await?,
+            };
             return in_memory(vec![catalog.name().to_owned(), database, table.clone()].into(), rows);
         }
         let written = parts.last().cloned().unwrap_or_default();
