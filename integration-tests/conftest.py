@@ -9,6 +9,7 @@ import pytest
 from harness import PAIMON_VERSIONS, ROOT, JavaPaimon, Server
 from harness.hdfs import Hdfs
 from harness.oracle import Jvm
+from harness.rest import RestServer
 
 
 @pytest.fixture(scope="session")
@@ -93,3 +94,11 @@ def s3():
 
     with S3() as service:
         yield service
+
+
+@pytest.fixture(scope="session")
+def rest(tmp_path_factory):
+    """One REST catalog server for the whole run. A test keeps to a database of its own."""
+    service = RestServer(tmp_path_factory.mktemp("rest"))
+    yield service
+    service.close()

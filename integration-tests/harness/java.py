@@ -32,6 +32,7 @@ def jar(coordinates: str) -> Path:
 def paimon_jars(version: str) -> list[Path]:
     return [
         jar(f"org.apache.paimon:paimon-bundle:{version}"),
+        jar("org.apache.commons:commons-lang3:3.12.0"),
         jar("org.apache.hadoop:hadoop-client-api:3.4.2"),
         jar("org.apache.hadoop:hadoop-client-runtime:3.4.2"),
         jar("org.lz4:lz4-java:1.8.0"),

@@ -82,7 +82,8 @@ class JavaPaimon:
     """
 
     jvm: Jvm
-    warehouse: Path
+    warehouse: Path | str
+    catalog_options: Options | None = None
 
     @property
     def version(self) -> str:
@@ -169,7 +170,8 @@ class JavaPaimon:
 
     def _call(self, op: str, table: str, **arguments: object) -> Any:
         name = table if "." in table else f"default.{table}"
-        return self.jvm.call(op=op, warehouse=str(self.warehouse), table=name, **arguments)
+        catalog = {"warehouse": str(self.warehouse), **(self.catalog_options or {})}
+        return self.jvm.call(op=op, catalog=catalog, table=name, **arguments)
 
 
 def _encode(value: object) -> object:

@@ -5,6 +5,7 @@ from __future__ import annotations
 import re
 import subprocess
 import time
+from collections.abc import Mapping
 from pathlib import Path
 from tempfile import NamedTemporaryFile
 
@@ -13,6 +14,14 @@ from harness.client import Client
 ROOT = Path(__file__).resolve().parents[2]
 HOST = "127.0.0.1"
 START_TIMEOUT_SECONDS = 60
+
+
+def catalog_flags(name: str, options: Mapping[str, object]) -> list[str]:
+    """The flags that define a catalog, as on a `spark-sql` command line."""
+    prefix = f"spark.sql.catalog.{name}"
+    settings = [f"{prefix}=org.apache.paimon.spark.SparkCatalog"]
+    settings += [f"{prefix}.{key}={value}" for key, value in options.items()]
+    return [word for setting in settings for word in ("--conf", setting)]
 
 
 class Server:

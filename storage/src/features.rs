@@ -72,6 +72,12 @@ pub fn check_read(schema: &TableSchema) -> Result<()> {
     MergeRules::new(schema).map(drop)
 }
 
+/// What a catalog's server says of a table, where that leaves nothing that we may even describe.
+pub(crate) fn check_served(options: &Options) -> Result<()> {
+    let mut rules = UNREADABLE.iter().filter(|(key, _)| matches!(*key, "type" | "query-auth.enabled"));
+    refuse(rules.find_map(|&(key, when)| used(options, key, when)), "a table with")
+}
+
 pub fn check_write(schema: &TableSchema) -> Result<()> {
     check_read(schema)?;
     refuse(first_used(schema, UNWRITABLE), "writing to a table with")

@@ -59,8 +59,7 @@ public final class Oracle {
             pending.set(request.get("handle").asInt(), null).commit();
             return null;
         }
-        Options options = new Options();
-        options.set("warehouse", request.get("warehouse").asText());
+        Options options = Options.fromMap(textMap(request.get("catalog")));
         options.set("cache-enabled", "false");
         Catalog catalog = CatalogFactory.createCatalog(CatalogContext.create(options));
         Identifier name = Identifier.fromString(request.get("table").asText());

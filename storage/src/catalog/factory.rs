@@ -3,6 +3,7 @@
 use std::sync::Arc;
 
 use super::configured::Configured;
+use super::rest::{self, RestCatalog};
 use super::{Catalog, FileSystemCatalog, settings};
 use crate::spec::Options;
 use crate::{Error, Result, Storage};
@@ -10,6 +11,7 @@ use crate::{Error, Result, Storage};
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub(super) enum Metastore {
     FileSystem,
+    Rest,
 }
 
 impl Metastore {
@@ -17,6 +19,7 @@ impl Metastore {
         let named = options.0.iter().find(|(key, _)| key.eq_ignore_ascii_case("metastore"));
         match named.map_or("filesystem".into(), |(_, value)| value.trim().to_ascii_lowercase()).as_str() {
             "filesystem" => Ok(Self::FileSystem),
+            "rest" => Ok(Self::Rest),
             other => Err(Error::unsupported(format!("the metastore '{other}' is not supported"))),
         }
     }
@@ -25,6 +28,7 @@ impl Metastore {
     fn own_options(self) -> &'static [&'static str] {
         match self {
             Self::FileSystem => &[],
+            Self::Rest => rest::OPTIONS,
         }
     }
 
@@ -32,12 +36,14 @@ impl Metastore {
     fn check(self, options: &Options) -> Result<()> {
         match self {
             Self::FileSystem => warehouse(options).map(drop),
+            Self::Rest => rest::check(options),
         }
     }
 
     pub async fn connect(self, storage: Arc<Storage>, name: &str, options: &Options) -> Result<Arc<dyn Catalog>> {
         Ok(match self {
             Self::FileSystem => Arc::new(FileSystemCatalog::open(storage, name, warehouse(options)?).await?),
+            Self::Rest => Arc::new(RestCatalog::connect(storage, name, options).await?),
         })
     }
 }

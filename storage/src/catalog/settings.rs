@@ -54,11 +54,13 @@ fn has_password(uris: &str) -> bool {
     })
 }
 
+fn sounds_secret(key: &str) -> bool {
+    let key = key.to_lowercase();
+    !key.contains("fields.") && ["secret", "password"].iter().any(|word| key.contains(word))
+}
+
 fn check_table_default(key: &str, value: &str) -> Result<()> {
-    let lower = key.to_lowercase();
-    if listed(key, &[STORE_OPTIONS])
-        || !key.starts_with("fields.") && ["secret", "password"].iter().any(|word| lower.contains(word))
-    {
+    if listed(key, &[STORE_OPTIONS]) || sounds_secret(key) {
         return Err(Error::invalid("every reader sees a table's options, so give this one to the catalog itself"));
     }
     check_option(key, value).map(drop)
@@ -67,7 +69,7 @@ fn check_table_default(key: &str, value: &str) -> Result<()> {
 /// The options with every value hidden that is not known to be harmless.
 pub(super) fn public(options: &Options) -> Options {
     let own = options.0.iter().filter(|(key, _)| !key.starts_with("hadoop."));
-    let shown = |key: &str| listed(key, &[COMMON_OPTIONS, IDLE_OPTIONS, PUBLIC_OPTIONS]);
+    let shown = |key: &str| listed(key, &[COMMON_OPTIONS, IDLE_OPTIONS, PUBLIC_OPTIONS]) && !sounds_secret(key);
     Options(own.map(|(key, value)| (key.clone(), if shown(key) { value.clone() } else { HIDDEN.to_owned() })).collect())
 }
 

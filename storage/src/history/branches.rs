@@ -2,6 +2,7 @@
 
 use crate::catalog::folders::{Scratch, take_away};
 use crate::names::did_you_mean;
+use crate::table::HistoryChange;
 use crate::{Error, Result, Table};
 
 pub const MAIN_BRANCH: &str = "main";
@@ -15,6 +16,11 @@ const LONGEST_NAME: usize = 248;
 pub fn branch_of_suffix(suffix: &str) -> Option<&str> {
     let (start, name) = suffix.split_at_checked(BRANCH_SUFFIX.len())?;
     (start.eq_ignore_ascii_case(BRANCH_SUFFIX) && !name.contains('$')).then_some(name)
+}
+
+/// The name by which a branch of `table` is read.
+pub(crate) fn branch_table_name(table: &str, branch: &str) -> String {
+    if branch == MAIN_BRANCH { table.to_owned() } else { format!("{table}${BRANCH_SUFFIX}{branch}") }
 }
 
 /// A name becomes part of a path, and of a table's name.
@@ -36,11 +42,22 @@ impl Table {
         }
     }
 
+    /// The branch that this is.
+    pub(crate) fn branch_name(&self) -> &str {
+        let dir = self.metadata_dir().strip_prefix(&self.branches_dir()).and_then(|rest| rest.strip_prefix('/'));
+        dir.and_then(|dir| dir.strip_prefix(DIR_PREFIX)).unwrap_or(MAIN_BRANCH)
+    }
+
     /// Sorted, and without the main branch.
     pub async fn branch_names(&self) -> Result<Vec<String>> {
-        let entries = self.io().list(&self.branches_dir()).await?;
-        let dirs = entries.iter().filter(|entry| entry.is_dir);
-        let mut names: Vec<String> = dirs.filter_map(|dir| dir.name.strip_prefix(DIR_PREFIX)).map(Into::into).collect();
+        let mut names = match self.keeper() {
+            Some(keeper) => keeper.branch_names().await?,
+            None => {
+                let entries = self.io().list(&self.branches_dir()).await?;
+                let dirs = entries.iter().filter(|entry| entry.is_dir);
+                dirs.filter_map(|dir| dir.name.strip_prefix(DIR_PREFIX)).map(Into::into).collect()
+            }
+        };
         names.sort_unstable();
         Ok(names)
     }
@@ -48,7 +65,7 @@ impl Table {
     /// A branch of this table, which may be `main`, with its latest schema.
     pub async fn branch(&self, name: &str) -> Result<Table> {
         let table = self.name().split_once('$').map_or(self.name(), |(table, _)| table);
-        let label = if name == MAIN_BRANCH { table.to_owned() } else { format!("{table}${BRANCH_SUFFIX}{name}") };
+        let label = branch_table_name(table, name);
         if is_valid_name(name)
             && let Some(branch) = self.load_history(&label, &self.branch_dir(name)).await?
         {
@@ -76,6 +93,10 @@ impl Table {
             Some(tag) => Some(self.existing_tag(tag).await?),
             None => None,
         };
+        if let Some(keeper) = self.keeper() {
+            let tag = tag.as_ref().map(|tag| &*tag.name);
+            return keeper.change_history(self, HistoryChange::CreateBranch { name, tag }).await;
+        }
         let scratch = Scratch::inside(io, &self.branches_dir()).await?;
         let staged = self.with_metadata_dir(&scratch.content);
         let last_schema = tag.as_ref().map_or(self.schema().id, |tag| tag.snapshot.schema_id);
@@ -114,6 +135,10 @@ impl Table {
         }
         for branch in branches {
             let _commits = branch.hold_commits().await?;
+            if let Some(keeper) = self.keeper() {
+                keeper.change_history(self, HistoryChange::DeleteBranch(branch.branch_name())).await?;
+                continue;
+            }
             let removed = take_away(self.io(), &self.branches_dir(), branch.metadata_dir()).await?;
             main.retire_history(&removed.content).await?;
             removed.delete().await;

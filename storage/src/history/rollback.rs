@@ -6,7 +6,7 @@ use super::{MAIN_BRANCH, Tag};
 use crate::commit::{Hold, hold};
 use crate::maintain::retire;
 use crate::spec::Snapshot;
-use crate::table::numbered_files;
+use crate::table::{HistoryChange, numbered_files};
 use crate::{Error, Result, Table};
 
 /// The version that a rollback makes the latest.
@@ -39,6 +39,14 @@ impl Table {
             RollbackTarget::Time(millis) => Snapshot::clone(&*self.snapshot_at(millis).await?),
             RollbackTarget::Watermark(watermark) => self.last_at_watermark(watermark).await?,
         };
+        let ids = [previous.unwrap_or(snapshot.id), snapshot.id];
+        if let Some(keeper) = self.keeper() {
+            let change = match target {
+                RollbackTarget::Tag(name) => HistoryChange::RollBackToTag(name),
+                _ => HistoryChange::RollBackToSnapshot(snapshot.id),
+            };
+            return keeper.change_history(self, change).await.map(|()| ids);
+        }
         // Only a tag may be left of it.
         if self.snapshot(snapshot.id).await?.is_none() {
             self.io().publish(&self.snapshot_path(snapshot.id), snapshot.to_json()?.into()).await?;
@@ -47,7 +55,7 @@ impl Table {
         self.write_hints().await?;
         drop(commits);
         self.free_retired().await;
-        Ok([previous.unwrap_or(snapshot.id), snapshot.id])
+        Ok(ids)
     }
 
     async fn last_at_watermark(&self, watermark: i64) -> Result<Snapshot> {
@@ -75,6 +83,9 @@ impl Table {
         let Some(first) = snapshots.first() else {
             return Err(Error::invalid(format!("branch '{name}' has no snapshot to fast-forward to")));
         };
+        if let Some(keeper) = self.keeper() {
+            return keeper.change_history(self, HistoryChange::FastForward(name)).await;
+        }
         let mut new_schemas = Vec::new();
         let mut first_new_schema = 0;
         for id in branch.schema_ids().await? {

@@ -19,6 +19,20 @@ pub trait Keeper: Debug + Send + Sync {
 
     /// Asks for `snapshot` to follow `parent`. An error means that the table is as it was.
     async fn commit(&self, table: &Table, parent: Option<&Snapshot>, snapshot: &Snapshot) -> Result<Verdict>;
+
+    /// Without the main branch, and in no order.
+    async fn branch_names(&self) -> Result<Vec<String>>;
+
+    async fn change_history(&self, table: &Table, change: HistoryChange<'_>) -> Result<()>;
+}
+
+#[derive(Debug, Clone, Copy)]
+pub enum HistoryChange<'a> {
+    RollBackToSnapshot(i64),
+    RollBackToTag(&'a str),
+    CreateBranch { name: &'a str, tag: Option<&'a str> },
+    DeleteBranch(&'a str),
+    FastForward(&'a str),
 }
 
 #[derive(Debug)]

@@ -9,7 +9,7 @@ mod view;
 use std::collections::HashMap;
 use std::sync::Arc;
 
-pub use hooks::{CommitListener, Keeper, PartitionChange, Verdict};
+pub use hooks::{CommitListener, HistoryChange, Keeper, PartitionChange, Verdict};
 use parking_lot::Mutex;
 pub use view::{Contents, TableView};
 
