@@ -21,7 +21,7 @@ def test_a_view_follows_the_data_and_keeps_its_meaning(db, server):
     assert db.rows("SHOW TABLES LIKE 't'") == [("other", "t", False), ("", "t", True)]
     with server.connect() as stranger, refused("big", code="NOT_FOUND"):
         stranger.run("SELECT * FROM big")
-    db.run("DROP VIEW t", "DROP VIEW IF EXISTS t")
+    db.run("DROP VIEW t", "DROP VIEW IF EXISTS absent")
     assert db.rows("SELECT * FROM t") == []
 
 
