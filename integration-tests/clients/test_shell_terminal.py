@@ -180,3 +180,18 @@ def test_ctrl_c_during_a_load_leaves_nothing(spawn, db, tmp_path):
     load.child.sendintr()
     assert load.exit_code() == 130
     assert db.value("SELECT count(*) FROM `t$snapshots`") == 0
+
+
+def test_tail_prints_each_commit_until_ctrl_c(spawn, db):
+    db.run("CREATE TABLE t (note STRING)", "INSERT INTO t VALUES ('earlier')")
+    shell = spawn("sql")
+    shell.wait_for_prompt()
+    shell.start("\\tail t")
+    # Nothing shows when the feed has begun, so rows are sent until one comes back.
+    for _ in range(300):
+        db.run("INSERT INTO t VALUES ('later')")
+        if shell.child.expect(["later", pexpect.TIMEOUT], timeout=0.2) == 0:
+            break
+    assert "+I" in shell.child.before and "earlier" not in shell.child.before
+    shell.child.sendintr()
+    assert "Cancelled" in shell.wait_for_prompt()

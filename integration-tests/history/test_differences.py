@@ -65,3 +65,27 @@ def test_an_append_table_counts_equal_rows(db):
     assert sorted(changes) == [("+I", 1), ("+I", 3), ("-D", 2)]
     assert db.value(f"SELECT count(*) FROM t {DIFF.format(1, 3)} WHERE n = 1") == 2
     assert db.rows(f"SELECT * FROM `t$binlog` {DIFF.format(1, 2)}") == [("+I", [1])]
+
+
+@pytest.mark.parametrize("producer", ["none", "lookup"])
+def test_an_incremental_binlog_pairs_the_rows_of_updates(db, java_release, producer):
+    db.run(
+        "CREATE TABLE t (id INT, v INT) TBLPROPERTIES"
+        f" ('primary-key' = 'id', 'bucket' = '1', 'changelog-producer' = '{producer}')",
+        "INSERT INTO t SELECT id, 0 FROM range(1, 5000)",
+        # The one insertion makes a batch end between the two rows of an update.
+        "INSERT INTO t SELECT id, 1 FROM range(5000)",
+        "DELETE FROM t WHERE id = 7",
+    )
+    end = db.value("SELECT max(snapshot_id) FROM `t$snapshots`")
+    ours = sorted(db.rows(f"SELECT * FROM paimon_incremental_query('`t$binlog`', 1, {end})"))
+    between = {"incremental-between": f"1,{end}"}
+    assert ours == sorted(java_release("1.2.0").read("t$binlog", options=between))
+    assert (("+U", [9, 9], [0, 1]) in ours) == (producer == "lookup")
+
+
+def test_an_incremental_read_of_ro_shows_what_compactions_changed(db, rows):
+    db.run("CALL sys.compact('t')", "INSERT INTO t VALUES (1, 5)", "CALL sys.compact('t')")
+    db.run("INSERT INTO t VALUES (2, 7)")
+    assert rows("paimon_incremental_query('`t$ro`', 4, 5)") == []
+    assert rows("paimon_incremental_query('`t$ro`', 4, 7)") == [(1, 5)]

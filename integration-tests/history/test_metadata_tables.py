@@ -59,3 +59,33 @@ def test_the_sys_database(db, rows, warehouse):
     assert [row[0] for row in db.rows("DESCRIBE sys.catalog_options")] == ["key", "value"]
     with refused("catalog_options", code="NOT_FOUND"):
         rows("sys.catalog_option")
+
+
+def test_filters_spare_manifests_consumers_and_other_tables(db, warehouse, start_server):
+    db.run(
+        "CREATE TABLE t (p STRING, id INT) PARTITIONED BY (p)"
+        " TBLPROPERTIES ('primary-key' = 'p,id', 'bucket' = '2', 'write-only' = 'true')",
+        "INSERT INTO t SELECT 'a', id FROM range(9)",
+        "CALL sys.compact('t')",
+        "CALL sys.reset_consumer('t', 'good', 1)",
+        "CREATE TABLE broken (id INT)",
+    )
+    folder = warehouse / "default.db/t"
+    older = set(folder.glob("manifest/*"))
+    db.run("INSERT INTO t VALUES ('b', 1)")
+    other_bucket = 1 - db.value("SELECT bucket FROM `t$files` WHERE `partition` = '{b}'")
+    [newest] = [p for p in set(folder.glob("manifest/*")) - older if "list" not in p.name]
+    for path in [newest, folder / "consumer/consumer-bad", folder.parent / "broken/schema/schema-0"]:
+        path.write_text("damaged")
+    with start_server().connect() as cold:
+        for relation, condition, count in [
+            ("`t$files`", "level > 0", 2),
+            ("`t$files`", "`partition` LIKE '%a%'", 2),
+            ("`t$buckets`", f"bucket = {other_bucket}", 1),
+            ("`t$partitions`", "`partition` = '{a}'", 1),
+            ("`t$consumers`", "consumer_id = 'good'", 1),
+            ("sys.all_table_options", "table_name = 't' AND key = 'bucket'", 1),
+        ]:
+            assert len(cold.rows(f"SELECT * FROM {relation} WHERE {condition}")) == count
+            with pytest.raises(Exception, match="manifest-|consumer-bad|schema-0"):
+                cold.rows(f"SELECT * FROM {relation}")

@@ -7,10 +7,12 @@ import shutil
 import threading
 import time
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
 from pathlib import Path
 
 import pyarrow as pa
 import pytest
+from adbc_driver_manager import Error
 
 from harness import refused
 
@@ -363,3 +365,77 @@ def test_bad_calls_change_nothing(db, folder):
         with refused(cause):
             db.run(f"CALL sys.{call}")
     assert set(folder.rglob("*")) == files
+
+
+def test_expiry_survives_sigkill_at_each_stage(db, java, folder, start_server):
+    create(db, KEYED)
+    churn(db, range(20))
+    db.run("CALL sys.create_tag('t', 'x', 30)")
+    tagged, rows = sorted(java.read("t", options={"scan.tag-name": "x"})), sorted(java.read("t"))
+    call = "CALL sys.expire_snapshots('t', 1, 1, max_deletes => 20)"
+
+    def expire(server):
+        with suppress(Error), server.connect() as client:
+            client.run(call)
+
+    # Each server dies as soon as the first file of a stage has gone.
+    for watched in ["snapshot", "p=b/bucket-0", "manifest"]:
+        files, server = set(os.listdir(folder / watched)), start_server()
+        with ThreadPoolExecutor() as pool:
+            running = pool.submit(expire, server)
+            while files <= set(os.listdir(folder / watched)) and not running.done():
+                time.sleep(0.0002)
+            server.kill()
+        assert not files <= set(os.listdir(folder / watched))
+        earliest = db.value("SELECT min(snapshot_id) FROM `t$snapshots`")
+        assert java.read("t", options={"scan.snapshot-id": earliest})
+    db.run(call, call, call)
+    assert_tidy(java, folder, {"tag-x": tagged, "snapshot-60": rows})
+
+
+def test_a_sweep_spares_a_branch_that_moves_into_the_table_meanwhile(db, java, folder, start_server):
+    create(db, {})
+    db.run("INSERT INTO t VALUES ('a', 1, 1)", "CALL sys.create_tag('t', 'x')")
+    db.run("CALL sys.create_branch('t', 'b', 'x')", "INSERT OVERWRITE t VALUES ('a', 2, 2)")
+    db.run(EXPIRE.format(1))
+    # Reading this tag stops the sweep after the table's snapshots and before the branch's.
+    pause, content = folder / "tag/tag-pause", (folder / "snapshot/snapshot-2").read_text()
+    os.mkfifo(pause)
+    with ThreadPoolExecutor() as pool, start_server().connect() as other:
+        sweep = pool.submit(db.run, "CALL sys.delete_tag('t', 'x')")
+        with pause.open("w") as tag:
+            pause.unlink()
+            other.run("CALL sys.fast_forward('t', 'b')", "CALL sys.delete_branch('t', 'b')")
+            tag.write(content)
+        sweep.result()
+    assert java.read("t") == [("a", 1, 1)]
+    assert_tidy(java, folder)
+
+
+def test_a_long_reader_and_a_long_writer_outlast_compaction_and_expiry(db, server, java, folder):
+    create(db, {**KEYED, **BRIEF})
+    db.run(*["INSERT INTO t SELECT CAST(id % 8 AS STRING), id, 1 FROM range(80000)"] * 2)
+    one = pa.array([1], pa.int32())
+    batch, resume = pa.record_batch({"p": ["late"], "id": one, "v": one}), threading.Event()
+
+    def batches():
+        yield batch
+        resume.wait()
+
+    with server.connect() as reader, server.connect() as writer, ThreadPoolExecutor() as pool:
+        stream = pa.RecordBatchReader.from_batches(batch.schema, batches())
+        write = pool.submit(writer.ingest, "t", stream)
+        with reader.connection.cursor() as cursor:
+            try:
+                cursor.execute("SELECT v, repeat(p, 1000) FROM t")
+                result = cursor.fetch_record_batch()
+                values = result.read_next_batch()["v"].to_pylist()
+                db.run("UPDATE t SET v = 2", "CALL sys.compact('t')", EXPIRE.format(1))
+            finally:
+                resume.set()
+            values += [v for batch in result for v in batch["v"].to_pylist()]
+        write.result()
+    assert values == [1] * 80000
+    assert sorted(java.read("t", ("id", "=", 1))) == [("1", 1, 2), ("late", 1, 1)]
+    db.run("DELETE FROM t WHERE p <> 'late'")
+    assert_tidy(java, folder)

@@ -28,5 +28,8 @@ pub const FLIGHT_DESCRIPTORS: &[u8] = include_bytes!(concat!(env!("OUT_DIR"), "/
 /// The `app_metadata` of a `FlightInfo` whose statement has taken effect and whose only row is a count.
 pub const UPDATE_MARKER: &[u8] = b"update";
 
+/// The `app_metadata` of a `FlightInfo` whose query follows a change feed, and so may never end.
+pub const FOLLOW_MARKER: &[u8] = b"follow";
+
 /// The request header that asks for compressed results: `lz4`, `zstd` or `none`.
 pub const COMPRESSION_HEADER: &str = "paimon-flight-compression";

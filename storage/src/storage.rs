@@ -7,6 +7,7 @@ use crate::Result;
 use crate::cache::Cache;
 use crate::commit::Committers;
 use crate::compact::Compactors;
+use crate::history::CommitSignals;
 use crate::io::FileIo;
 use crate::maintain::{Pins, Schedule};
 use crate::spec::Options;
@@ -33,6 +34,7 @@ pub struct Storage {
     pub(crate) compactors: Compactors,
     pub(crate) pins: Pins,
     pub(crate) upkeep: Schedule,
+    pub(crate) signals: CommitSignals,
     /// Goes up while queries read, so that background work can give way.
     pub(crate) scanned_blocks: AtomicU64,
 }
@@ -46,6 +48,7 @@ impl Storage {
             compactors: Compactors::default(),
             pins: Pins::default(),
             upkeep: Schedule::default(),
+            signals: CommitSignals::default(),
             scanned_blocks: AtomicU64::new(0),
         }))
     }
@@ -58,6 +61,11 @@ impl Storage {
     /// Gives background compactions a moment to finish, and stops the rest.
     pub async fn shut_down(&self) {
         self.compactors.shut_down().await;
+    }
+
+    /// Fails the change feeds that wait for commits, now and from now on.
+    pub fn stop_followers(&self) {
+        self.signals.stopping.cancel();
     }
 
     /// Bytes that the cache holds now.

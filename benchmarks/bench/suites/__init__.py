@@ -7,6 +7,7 @@ from bench.report import Figure
 from bench.suites import (
     changes,
     export,
+    feed,
     folding,
     formats,
     history,
@@ -24,6 +25,7 @@ SUITES: dict[str, Callable[[Context], Iterator[Figure]]] = {
     "folding": folding.run,
     "changes": changes.run,
     "history": history.run,
+    "feed": feed.run,
     "serving": serving.run,
     "export": export.run,
     "listing": listing.run,

@@ -36,15 +36,27 @@ pub type Watcher = Arc<OnceLock<Progress>>;
 
 /// How far a running query has come.
 #[derive(Clone, Default)]
-pub struct Progress(Option<Arc<dyn Fn() -> Option<f64> + Send + Sync>>);
+pub struct Progress {
+    measure: Option<Arc<dyn Fn() -> Option<f64> + Send + Sync>>,
+    is_endless: bool,
+}
 
 impl Progress {
     pub(crate) fn new(measure: impl Fn() -> Option<f64> + Send + Sync + 'static) -> Self {
-        Self(Some(Arc::new(measure)))
+        Self { measure: Some(Arc::new(measure)), is_endless: false }
+    }
+
+    pub(crate) fn endless() -> Self {
+        Self { measure: None, is_endless: true }
+    }
+
+    /// Whether the query follows a change feed. It then mostly waits, and each of its rows is urgent.
+    pub fn is_endless(&self) -> bool {
+        self.is_endless
     }
 
     /// The share of the input that has been read, from 0 to 1, if the size of the input is known.
     pub fn fraction(&self) -> Option<f64> {
-        self.0.as_ref().and_then(|measure| measure())
+        self.measure.as_ref().and_then(|measure| measure())
     }
 }

@@ -41,6 +41,8 @@ pub struct Service {
     sessions: Sessions,
     prepared: PreparedStatements,
     results: Registry<PendingResult>,
+    /// Results that follow a change feed move here as they start, so that they cannot crowd out queries.
+    followers: Registry<PendingResult>,
     polls: Registry<PolledStatement>,
 }
 
@@ -57,6 +59,7 @@ impl Service {
             sessions: Sessions::new(engine, limits, authenticator),
             prepared: PreparedStatements::new(limits),
             results: Registry::new("results", limits.max_results, limits.result_timeout),
+            followers: Registry::new("followers of change feeds", limits.max_results, limits.result_timeout),
             polls: Registry::new("polled statements", limits.max_results, limits.result_timeout),
         });
         tokio::spawn(service.clone().expire_idle_state());

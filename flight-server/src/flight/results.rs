@@ -44,6 +44,7 @@ struct Streaming {
 impl Drop for Streaming {
     fn drop(&mut self) {
         self.service.results.remove(self.id);
+        self.service.followers.remove(self.id);
     }
 }
 
@@ -103,7 +104,12 @@ impl Service {
         let rows = result.rows.lock().take();
         let rows =
             rows.ok_or_else(|| if result.cancelled.is_cancelled() { Error::cancelled() } else { unknown_result() })?;
+        let user = caller.user().clone();
         let streaming = Streaming { service: self.clone(), id, result, _caller: caller };
+        if rows.progress.is_endless() {
+            self.followers.insert(&user, id, streaming.result.clone())?;
+            self.results.remove(id);
+        }
         let cancelled = async move {
             let streaming = streaming;
             streaming.result.cancelled.cancelled().await;
@@ -115,7 +121,12 @@ impl Service {
         let Source::Result(handle) = source(ticket)? else {
             return Ok(CancelStatus::NotCancellable);
         };
-        let result = self.results.get(caller.user(), handle.into()).ok_or_else(unknown_result)?;
+        let id = handle.into();
+        let result = self
+            .results
+            .get(caller.user(), id)
+            .or_else(|| self.followers.get(caller.user(), id))
+            .ok_or_else(unknown_result)?;
         result.cancelled.cancel();
         result.rows.lock().take();
         Ok(CancelStatus::Cancelled)

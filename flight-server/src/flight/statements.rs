@@ -9,8 +9,8 @@ use arrow::array::RecordBatch;
 use arrow::datatypes::{Schema, SchemaRef};
 use arrow_flight::{FlightDescriptor, FlightInfo};
 use futures::{StreamExt, TryStreamExt, stream};
-use paimon_flight_proto::UPDATE_MARKER;
 use paimon_flight_proto::handles::ticket::Source;
+use paimon_flight_proto::{FOLLOW_MARKER, UPDATE_MARKER};
 use paimon_query::{Outcome, Prepared, Rows, StatementKind, Watcher};
 
 use super::request::{Request, Statement};
@@ -80,7 +80,8 @@ impl Service {
     }
 
     async fn offer_rows(&self, caller: &Caller, mut rows: Rows, polled: Option<&Watcher>) -> Result<FlightInfo> {
-        if let Some(progress) = polled {
+        let is_endless = rows.progress.is_endless();
+        if let Some(progress) = polled.filter(|_| !is_endless) {
             progress.get_or_init(|| rows.progress.clone());
             rows.stream = match rows.stream.try_next().await? {
                 Some(first) => stream::iter([Ok(first)]).chain(rows.stream).boxed(),
@@ -90,7 +91,8 @@ impl Service {
         rows.schema = wire::described(&rows.schema);
         let schema = rows.schema.clone();
         let id = self.results.add(caller.user(), PendingResult::new(rows))?;
-        results::info(&schema, Source::Result(id.into()))
+        let info = results::info(&schema, Source::Result(id.into()))?;
+        Ok(if is_endless { info.with_app_metadata(FOLLOW_MARKER) } else { info })
     }
 }
 

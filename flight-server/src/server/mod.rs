@@ -121,6 +121,7 @@ impl Server {
             health.set_not_serving::<Gateway>().await;
             health.set_service_status("", ServingStatus::NotServing).await;
             stopping.cancel();
+            self.engine.stop_followers();
             let _ = tokio::time::timeout(SHUTDOWN_GRACE, signals.next()).await;
             tracing::warn!("Stopping with calls still running");
             Ok(())

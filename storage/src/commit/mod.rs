@@ -50,6 +50,8 @@ pub(crate) struct Change {
     pub compacted: Option<Vec<Arc<ManifestEntry>>>,
     /// Rewrites all manifests, in a snapshot that changes no file.
     pub merges_manifests: bool,
+    /// The name of a new statistics file, for a snapshot that changes no other.
+    pub statistics: Option<String>,
 }
 
 impl Change {
@@ -63,6 +65,7 @@ impl Change {
             edits: FileEdits::default(),
             compacted: None,
             merges_manifests: false,
+            statistics: None,
         }
     }
 

@@ -41,6 +41,7 @@ pub(super) struct Plan {
     pub kind: CommitKind,
     pub schema_id: i64,
     pub merges_manifests: bool,
+    pub statistics: Option<String>,
     pub entries: Vec<ManifestEntry>,
     pub changelog: Vec<ManifestEntry>,
     pub vectors: VectorFiles,
@@ -61,7 +62,12 @@ pub(super) async fn plan(change: &Change, latest: Option<&Snapshot>) -> Result<V
         check_unchanged(table, lookups.snapshot.as_deref(), latest, &Predicate::True).await?;
     }
     let mut plan = Plan {
-        kind: if change.merges_manifests { CommitKind::Compact } else { CommitKind::Append },
+        kind: match () {
+            () if change.merges_manifests => CommitKind::Compact,
+            () if change.statistics.is_some() => CommitKind::Analyze,
+            () => CommitKind::Append,
+        },
+        statistics: change.statistics.clone(),
         merges_manifests: change.merges_manifests,
         schema_id,
         entries: staged.entries.clone(),

@@ -58,6 +58,7 @@ pub(super) async fn publish(
     }
     files.into_iter().for_each(NewFiles::keep);
     stands.map_err(Failure::Unknown)?;
+    table.announce_commit();
     let hint = format!("{}/LATEST", table.snapshot_dir());
     if let Err(error) = table.io().replace_hint(&hint, snapshot.id.to_string().into()).await {
         tracing::warn!(%error, "readers will have to list the snapshots");

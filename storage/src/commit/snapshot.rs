@@ -89,7 +89,7 @@ pub(super) async fn prepare(
         delta_record_count: Some(delta_rows),
         changelog_record_count: Some(plan.changelog.iter().map(|entry| entry.file.row_count).sum()),
         watermark: latest.and_then(|latest| latest.watermark),
-        statistics: latest.filter(|latest| latest.schema_id == plan.schema_id).and_then(|l| l.statistics.clone()),
+        statistics: plan.statistics.or_else(|| latest.filter(|l| l.schema_id == plan.schema_id)?.statistics.clone()),
         other: serde_json::Map::new(),
     })
 }

@@ -1,6 +1,8 @@
-//! A table's past: tags, branches, time travel, incremental ranges and rollback.
+//! A table's past: tags, branches, time travel, incremental ranges, the change feed and rollback.
 
+mod auto_tags;
 mod branches;
+mod feed;
 mod incremental;
 mod parts;
 mod rollback;
@@ -9,5 +11,7 @@ mod travel;
 
 pub(crate) use branches::branch_table_name;
 pub use branches::{MAIN_BRANCH, branch_of_suffix};
+pub use feed::{Changes, Feed, FeedRequest, FeedStart, KeyRange};
+pub(crate) use feed::{CommitSignals, rolled_back};
 pub use rollback::RollbackTarget;
 pub use tags::Tag;

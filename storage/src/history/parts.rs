@@ -8,10 +8,10 @@ use crate::spec::{DataField, ManifestEntry, Snapshot};
 use crate::{Contents, Error, Result, Table, TableView, compact, features};
 
 /// A snapshot's files by name, each with its deletion vector.
-type Files = HashMap<String, (Arc<ManifestEntry>, Option<DeletionFile>)>;
+pub(super) type Files = HashMap<String, (Arc<ManifestEntry>, Option<DeletionFile>)>;
 
 impl Table {
-    async fn files_by_name(&self, snapshot: &Snapshot) -> Result<Files> {
+    pub(super) async fn files_by_name(&self, snapshot: &Snapshot) -> Result<Files> {
         let index = self.index_manifest(snapshot).await?;
         let mut vectors = deletion_files(&index);
         let files = self.live_files(&self.data_manifests(snapshot).await?, |_| Ok(true)).await?;
@@ -24,7 +24,7 @@ impl Table {
 }
 
 impl TableView {
-    fn part(&self, snapshot: &Arc<Snapshot>, files: &Files, keep: impl Fn(&ManifestEntry) -> bool) -> Self {
+    pub(super) fn part(&self, snapshot: &Arc<Snapshot>, files: &Files, keep: impl Fn(&ManifestEntry) -> bool) -> Self {
         let names: HashSet<String> = files.iter().filter(|(_, file)| keep(&file.0)).map(|f| f.0.clone()).collect();
         let contents = match names.is_empty() {
             true => Contents::Snapshot(None),
@@ -37,6 +37,14 @@ impl TableView {
     pub async fn sides(&self) -> Result<Option<[Self; 2]>> {
         let Contents::Difference { before, after } = &self.contents else { return Ok(None) };
         let (old, new) = (self.table.files_by_name(before).await?, self.table.files_by_name(after).await?);
+        Ok(Some(self.differing((before, &old), (after, &new))))
+    }
+
+    pub(super) fn differing(
+        &self,
+        (before, old): (&Arc<Snapshot>, &Files),
+        (after, new): (&Arc<Snapshot>, &Files),
+    ) -> [Self; 2] {
         let changed = |entry: &ManifestEntry| old.get(&entry.file.file_name) != new.get(&entry.file.file_name);
         let entries = old.values().chain(new.values()).map(|(entry, _)| entry);
         let buckets: HashSet<_> = entries.filter(|entry| changed(entry)).map(|e| (&e.partition, e.bucket)).collect();
@@ -44,7 +52,7 @@ impl TableView {
             true => buckets.contains(&(&entry.partition, entry.bucket)),
             false => changed(entry),
         };
-        Ok(Some([self.part(before, &old, differs), self.part(after, &new, differs)]))
+        [self.part(before, old, differs), self.part(after, new, differs)]
     }
 
     /// `$ro`: only what the last full compaction of each bucket left, which needs no merge.
@@ -54,7 +62,8 @@ impl TableView {
             Contents::Snapshot(None) => return Ok(self),
             Contents::Snapshot(Some(snapshot)) => (snapshot, None),
             Contents::Files(snapshot, names) => (snapshot, Some(names)),
-            _ => return Err(Error::unsupported("an incremental read of `$ro` is not supported")),
+            Contents::Deltas(none) if none.is_empty() => return Ok(self),
+            _ => return Err(Error::invalid("only compactions change `$ro`, so its one incremental mode is 'diff'")),
         };
         let (top, files) = (compact::top_level(self.table.schema())?, self.table.files_by_name(snapshot).await?);
         Ok(self.part(snapshot, &files, |entry| {

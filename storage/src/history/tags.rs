@@ -6,12 +6,14 @@ use std::time::Duration;
 use chrono::{Datelike, NaiveDate, NaiveDateTime, Timelike, Utc};
 use serde_json::{Value, json};
 
-use crate::maintain::retire;
+use crate::maintain::{retire, write_success_file};
 use crate::names::did_you_mean;
 use crate::spec::Snapshot;
 use crate::{Error, Result, Table};
 
 const FILE_PREFIX: &str = "tag-";
+/// A folder among the tags, which has their prefix too.
+const SUCCESS_FOLDER: &str = "success-file";
 const CREATE_TIME: &str = "tagCreateTime";
 const TIME_RETAINED: &str = "tagTimeRetained";
 /// File systems allow 255 bytes, prefix included.
@@ -47,7 +49,10 @@ impl Tag {
 
 /// A name becomes part of a path.
 fn is_valid_name(name: &str) -> bool {
-    !name.trim().is_empty() && name.len() <= LONGEST_NAME && !name.contains(|c: char| c == '/' || c.is_control())
+    !name.trim().is_empty()
+        && name != SUCCESS_FOLDER
+        && name.len() <= LONGEST_NAME
+        && !name.contains(|c: char| c == '/' || c.is_control())
 }
 
 impl Table {
@@ -113,7 +118,7 @@ impl Table {
         if let Err(error) = self.check_still_retained(&snapshot, name).await {
             return self.io().delete(&self.tag_path(name)).await.and(Err(error));
         }
-        Ok(())
+        self.mark_tag_done(name).await
     }
 
     /// Gives an existing tag another snapshot and retention.
@@ -132,7 +137,7 @@ impl Table {
         drop(old);
         retire(self, vec![replaced]).await?;
         self.free_retired().await;
-        Ok(())
+        self.mark_tag_done(name).await
     }
 
     pub async fn rename_tag(&self, name: &str, to: &str) -> Result<()> {
@@ -144,14 +149,34 @@ impl Table {
     /// Deletes those of these tags that exist.
     pub async fn delete_tags(&self, names: &[&str]) -> Result<()> {
         self.check_no_callbacks()?;
-        retire(self, names.iter().filter(|name| is_valid_name(name)).map(|name| self.tag_path(name)).collect()).await?;
+        self.retire_tags(names).await?;
         self.free_retired().await;
         Ok(())
     }
 
+    pub(crate) async fn retire_tags(&self, names: &[&str]) -> Result<()> {
+        let names: Vec<&str> = names.iter().copied().filter(|name| is_valid_name(name)).collect();
+        self.io().delete_all(names.iter().filter_map(|name| self.tag_success_path(name)).collect()).await?;
+        retire(self, names.iter().map(|name| self.tag_path(name)).collect()).await.map(drop)
+    }
+
+    async fn mark_tag_done(&self, name: &str) -> Result<()> {
+        match self.tag_success_path(name) {
+            Some(path) => write_success_file(self, &path).await,
+            None => Ok(()),
+        }
+    }
+
+    fn tag_success_path(&self, name: &str) -> Option<String> {
+        let is_wanted = self.schema().options.is("tag.create-success-file", "true");
+        is_wanted.then(|| format!("{}/{name}_SUCCESS", self.tag_path(SUCCESS_FOLDER)))
+    }
+
     fn check_new_tag(&self, name: &str) -> Result<()> {
         if !is_valid_name(name) {
-            let rule = format!("it must have 1 to {LONGEST_NAME} bytes, and no '/' or control character");
+            let rule = format!(
+                "it must have 1 to {LONGEST_NAME} bytes, no '/' or control character, and not be '{SUCCESS_FOLDER}'"
+            );
             return Err(Error::invalid(format!("'{}' cannot name a tag: {rule}", name.escape_debug())));
         }
         self.check_no_callbacks()

@@ -37,7 +37,7 @@ impl Table {
     }
 
     pub(super) async fn last_snapshot_by(&self, millis: i64) -> Result<Option<Arc<Snapshot>>> {
-        let ids = self.snapshot_ids().await?;
+        let ids = self.snapshot_range().await?;
         let earlier = self.count_leading(&ids, |snapshot| snapshot.time_millis <= millis).await?;
         match ids[..earlier].last() {
             Some(&id) => self.existing_snapshot(id).await.map(Some),

@@ -93,10 +93,10 @@ fn vector_ranges(entries: &[IndexManifestEntry]) -> Result<ListArray> {
 
 pub(super) async fn statistics(table: &Table, snapshot: Option<&Snapshot>) -> Result<RecordBatch> {
     let mut rows: Vec<Value> = Vec::new();
-    if let Some(name) = snapshot.and_then(|snapshot| snapshot.statistics.as_ref()) {
-        let path = format!("{}/statistics/{name}", table.location());
-        let json = table.io().read(&path).await?;
-        rows.push(serde_json::from_slice(&json).map_err(|error| Error::corrupt(error).in_file(&path))?);
+    if let Some(snapshot) = snapshot
+        && let Some(statistics) = table.statistics(snapshot).await?
+    {
+        rows.push(serde_json::to_value(&*statistics).map_err(Error::internal)?);
     }
     Columns::of(&rows)
         .long("snapshot_id", |row| row["snapshotId"].as_i64())

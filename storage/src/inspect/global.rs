@@ -1,28 +1,43 @@
 //! The `sys` database, whose tables describe a whole catalog.
 
-use arrow::array::RecordBatch;
+use std::sync::Arc;
+
+use arrow::array::{RecordBatch, StringArray};
+use arrow::datatypes::SchemaRef;
 
 use super::columns::Columns;
 use super::metadata;
+use super::wanted::Wanted;
 use crate::catalog::{Catalog, Identifier};
 use crate::names::did_you_mean;
+use crate::read::RowFilter;
 use crate::{Error, ErrorKind, Result};
 
 pub const SYS_DATABASE: &str = "sys";
 pub const SYS_TABLES: [&str; 2] = ["all_table_options", "catalog_options"];
 
-pub async fn read_sys_table(catalog: &dyn Catalog, name: &str) -> Result<RecordBatch> {
+pub async fn sys_table_schema(catalog: &dyn Catalog, name: &str) -> Result<SchemaRef> {
+    Ok(rows(catalog, name, &Wanted::None).await?.schema())
+}
+
+/// `filters` spare opening tables, and rows that fail them may remain.
+pub async fn read_sys_table(catalog: &dyn Catalog, name: &str, filters: &[Arc<dyn RowFilter>]) -> Result<RecordBatch> {
+    rows(catalog, name, &Wanted::Passing(filters)).await
+}
+
+async fn rows(catalog: &dyn Catalog, name: &str, wanted: &Wanted<'_>) -> Result<RecordBatch> {
     match name.to_ascii_lowercase().as_str() {
-        "all_table_options" => all_table_options(catalog).await,
+        "all_table_options" => all_table_options(catalog, wanted).await,
         "catalog_options" => metadata::options(&catalog.options()),
         _ => Err(Error::not_found(format!("table `sys.{name}` does not exist.{}", did_you_mean(name, SYS_TABLES)))),
     }
 }
 
-async fn all_table_options(catalog: &dyn Catalog) -> Result<RecordBatch> {
+async fn all_table_options(catalog: &dyn Catalog, wanted: &Wanted<'_>) -> Result<RecordBatch> {
     let mut rows = Vec::new();
-    for database in catalog.list_databases().await? {
-        for table in unless_dropped(catalog.list_tables(&database).await)?.into_iter().flatten() {
+    for database in wanted.among::<_, StringArray>(catalog.list_databases()).await? {
+        let tables = unless_dropped(catalog.list_tables(&database).await)?.unwrap_or_default();
+        for table in wanted.retain::<_, StringArray>(1, tables)? {
             let name = Identifier::new(&database, table);
             if let Some(table) = unless_dropped(catalog.get_table(&name).await)? {
                 rows.extend(table.schema().options.0.clone().into_iter().map(|option| (name.clone(), option)));

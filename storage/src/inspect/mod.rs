@@ -5,17 +5,19 @@ mod contents;
 mod files;
 mod global;
 mod metadata;
+mod wanted;
 
 use std::sync::Arc;
 
-use arrow::array::{Array, ArrayRef, Int64Array, RecordBatch, StringArray};
+use arrow::array::{Int64Array, RecordBatch, StringArray};
 use arrow::datatypes::SchemaRef;
 pub use columns::Columns;
-pub use global::{SYS_DATABASE, SYS_TABLES, read_sys_table};
+pub use global::{SYS_DATABASE, SYS_TABLES, read_sys_table, sys_table_schema};
+use wanted::Wanted;
 
 use crate::names::{did_you_mean, same_name};
 use crate::read::RowFilter;
-use crate::spec::{ManifestEntry, Snapshot};
+use crate::spec::Snapshot;
 use crate::{Contents, Error, Result, Table, TableView};
 
 /// What can follow the `$` in a table's name.
@@ -97,7 +99,7 @@ impl SystemTable {
         Ok(self.rows(table, None, &Wanted::None).await?.schema())
     }
 
-    /// `filters` are on the first column. They spare reading files, and rows that fail them may remain.
+    /// `filters` spare reading files, and rows that fail them may remain.
     pub async fn read(self, view: &TableView, filters: &[Arc<dyn RowFilter>]) -> Result<RecordBatch> {
         let Contents::Snapshot(snapshot) = &view.contents else {
             return Err(Error::unsupported("an incremental read of a table's metadata is not supported"));
@@ -136,51 +138,23 @@ impl SystemTable {
                 }
                 metadata::branches(&branches)
             }
-            Self::Consumers => metadata::consumers(&table.consumers().await?),
+            Self::Consumers => {
+                let mut consumers = Vec::new();
+                for id in wanted.among::<_, StringArray>(table.consumer_ids()).await? {
+                    consumers.extend(table.listed_consumer(&id).await?.map(|place| (id, place.next_snapshot)));
+                }
+                metadata::consumers(&consumers)
+            }
             Self::Options => metadata::options(&table.schema().options),
             Self::AggregationFields => metadata::aggregation_fields(table.schema()),
-            Self::Files => files::files(&files::describe(table, wanted.files(table, snapshot).await?).await?).finish(),
-            Self::Partitions => contents::totals(table, &wanted.files(table, snapshot).await?, false),
-            Self::Buckets => contents::totals(table, &wanted.files(table, snapshot).await?, true),
+            Self::Files => {
+                files::files(&files::describe(table, wanted.files(self, table, snapshot).await?).await?).finish()
+            }
+            Self::Partitions => contents::totals(table, &wanted.files(self, table, snapshot).await?, false),
+            Self::Buckets => contents::totals(table, &wanted.files(self, table, snapshot).await?, true),
             Self::Manifests => contents::manifests(table, snapshot).await,
             Self::TableIndexes => contents::indexes(table, snapshot).await,
             Self::Statistics => contents::statistics(table, snapshot).await,
         }
-    }
-}
-
-/// Which values of a system table's first column are worth reading the rest for.
-enum Wanted<'a> {
-    None,
-    Passing(&'a [Arc<dyn RowFilter>]),
-}
-
-impl Wanted<'_> {
-    async fn among<T: Clone, A: Array + From<Vec<T>> + 'static>(
-        &self,
-        listing: impl Future<Output = Result<Vec<T>>>,
-    ) -> Result<Vec<T>> {
-        match self {
-            Self::None => Ok(Vec::new()),
-            Self::Passing(_) => self.retain::<T, A>(listing.await?),
-        }
-    }
-
-    fn retain<T: Clone, A: Array + From<Vec<T>> + 'static>(&self, mut values: Vec<T>) -> Result<Vec<T>> {
-        let Self::Passing(filters) = self else { return Ok(Vec::new()) };
-        for filter in *filters {
-            let column: ArrayRef = Arc::new(A::from(values.clone()));
-            let passed = filter.evaluate(vec![column], values.len())?;
-            values = values.into_iter().zip(&passed).filter(|(_, passes)| *passes == Some(true)).map(|v| v.0).collect();
-        }
-        Ok(values)
-    }
-
-    async fn files(&self, table: &Table, snapshot: Option<&Snapshot>) -> Result<Vec<Arc<ManifestEntry>>> {
-        let Some(snapshot) = snapshot else { return Ok(Vec::new()) };
-        let keep = |partition: &_| {
-            Ok(!self.retain::<_, StringArray>(vec![files::spell_partition(table, partition)?])?.is_empty())
-        };
-        table.live_files(&table.data_manifests(snapshot).await?, keep).await
     }
 }

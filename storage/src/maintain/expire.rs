@@ -98,10 +98,7 @@ pub(super) async fn retire_snapshots(table: &Table, retention: &Retention, keep_
     }
     let (io, hint_path) = (table.io(), format!("{}/EARLIEST", table.snapshot_dir()));
     let hint = table.hinted_id("EARLIEST").await?;
-    let earliest = match hint {
-        Some(id) if io.exists(&table.snapshot_path(id)).await? && !io.exists(&table.snapshot_path(id - 1)).await? => id,
-        _ => table.snapshot_ids().await?.first().copied().unwrap_or(latest),
-    };
+    let earliest = table.earliest_id(hint).await?.unwrap_or(latest);
     let (mut id, mut retired, mut consumed) = (earliest, 0, None);
     while id < earliest.saturating_add(retention.limit).min(latest) {
         let path = table.snapshot_path(id);
@@ -117,7 +114,7 @@ pub(super) async fn retire_snapshots(table: &Table, retention: &Retention, keep_
             }
             if keep_changelogs {
                 let dir = format!("{}/changelog", table.metadata_dir());
-                io.replace(&format!("{dir}/changelog-{id}"), snapshot.to_json()?.into()).await?;
+                io.replace(&table.changelog_path(id), snapshot.to_json()?.into()).await?;
                 io.replace_hint(&format!("{dir}/LATEST"), id.to_string().into()).await?;
             }
             retired += retire(table, vec![path]).await?;

@@ -12,16 +12,19 @@ mod partitions;
 mod pins;
 mod references;
 mod schedule;
+mod statistics;
 mod sweep;
 mod tags;
 
 use std::time::Duration;
 
+pub(crate) use consumers::Consumer;
 pub use expire::Retention;
 pub use orphans::Orphans;
+pub(crate) use partitions::write_success_file;
 pub(crate) use pins::{Pins, RunningWrite};
 pub(crate) use schedule::{Schedule, after_commit};
-
+pub use statistics::{ColumnSummary, Statistics};
 pub(crate) use sweep::retire;
 
 use crate::commit::{self, Change, Work};

@@ -92,11 +92,7 @@ impl Table {
             paths.push(format!("{}/{folder}_SUCCESS", self.location()));
         }
         for path in paths {
-            let earlier = self.io().try_read(&path).await?.and_then(|json| serde_json::from_slice::<Value>(&json).ok());
-            let now = now_millis();
-            let created = earlier.and_then(|earlier| earlier["creationTime"].as_i64()).unwrap_or(now);
-            let content = json!({ "creationTime": created, "modificationTime": now });
-            self.io().replace(&path, content.to_string().into()).await?;
+            write_success_file(self, &path).await?;
         }
         Ok(())
     }
@@ -107,4 +103,13 @@ impl Table {
             columns => Ok(columns),
         }
     }
+}
+
+/// Tells schedulers that a partition or tag is complete.
+pub(crate) async fn write_success_file(table: &Table, path: &str) -> Result<()> {
+    let earlier = table.io().try_read(path).await?.and_then(|json| serde_json::from_slice::<Value>(&json).ok());
+    let now = now_millis();
+    let created = earlier.and_then(|earlier| earlier["creationTime"].as_i64()).unwrap_or(now);
+    let content = json!({ "creationTime": created, "modificationTime": now });
+    table.io().replace(path, content.to_string().into()).await
 }

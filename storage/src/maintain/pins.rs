@@ -53,7 +53,7 @@ impl Table {
         Ok(load.await?.map(|snapshot| pins.snapshots.add(self, snapshot)))
     }
 
-    pub(super) async fn read_unpinned(&self, path: &str) -> Result<Option<Snapshot>> {
+    pub(crate) async fn read_unpinned(&self, path: &str) -> Result<Option<Snapshot>> {
         let json = self.io().try_read(path).await?;
         json.map(|json| Snapshot::from_json(&json).map_err(|error| error.in_file(path))).transpose()
     }

@@ -199,7 +199,9 @@ pub(super) async fn changelog_files(table: &Table, dir: &str) -> Result<Vec<Stri
 }
 
 pub(super) async fn tag_files(table: &Table, dir: &str) -> Result<Vec<String>> {
-    files_named(table, &format!("{dir}/tag"), "tag-").await
+    // The folder `tag-success-file` is no tag.
+    let branch = table.with_metadata_dir(dir);
+    Ok(branch.tag_names().await?.iter().map(|name| branch.tag_path(name)).collect())
 }
 
 async fn numbered(table: &Table, dir: &str, prefix: &str) -> Result<Vec<String>> {

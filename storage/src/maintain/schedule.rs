@@ -1,4 +1,4 @@
-//! The upkeep that follows commits. A commit only retires snapshots; all else runs in the background.
+//! The upkeep that follows commits. A commit only tags and retires snapshots; all else runs in the background.
 
 use std::collections::HashMap;
 use std::sync::Arc;
@@ -32,6 +32,10 @@ pub(crate) async fn after_commit(table: &Table, schema_id: i64) {
         // What may be deleted is for the table's current options to say, not for those that a statement ran under.
         let Some(stored) = table.io().try_read(&table.schema_path(schema_id)).await? else { return Ok(()) };
         let stored = table.with_schema(Arc::new(TableSchema::from_json(&stored)?));
+        // First, so that no snapshot expires which is due for a tag.
+        if let Err(error) = stored.create_automatic_tags().await {
+            tracing::warn!(table = table.name(), %error, "a tag could not be created");
+        }
         if !is_automatic(&stored) {
             return Ok(());
         }

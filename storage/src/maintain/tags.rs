@@ -1,7 +1,6 @@
 //! Expiring tags.
 
 use super::millis_ago;
-use super::sweep::retire;
 use crate::{Error, Result, Table, features};
 
 impl Table {
@@ -30,7 +29,7 @@ pub(super) async fn retire_expired(table: &Table, older_than_millis: Option<i64>
         let created = stated.unwrap_or(i64::MIN).max(file.modified_millis);
         if tag.time_retained().map(millis_ago).max(older_than_millis).is_some_and(|cutoff| created < cutoff) {
             check_removable(table)?;
-            retire(table, vec![path]).await?;
+            table.retire_tags(&[&name]).await?;
             expired.push(name);
         }
     }

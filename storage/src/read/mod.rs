@@ -284,6 +284,17 @@ impl Scan {
         self.stored_rows().min(looked_up).min(self.unfiltered_limit().unwrap_or(usize::MAX))
     }
 
+    /// About what share of the table's rows pass the filters, by the `statistics` of `ANALYZE TABLE`.
+    pub fn selectivity(&self, statistics: &crate::maintain::Statistics) -> f64 {
+        let fixed = self.filters.iter().filter(|filter| !filter.is_dynamic());
+        fixed.map(|filter| statistics.selectivity(&filter.predicate(), &self.fields)).product()
+    }
+
+    /// The columns of the result.
+    pub fn projected_fields(&self) -> impl Iterator<Item = &DataField> {
+        self.projection.iter().map(|&column| &self.fields[column])
+    }
+
     /// The number of rows in the result, before any limit, if it is known without reading a file.
     pub fn known_rows(&self) -> Option<usize> {
         if self.is_filtered() {

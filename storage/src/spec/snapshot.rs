@@ -63,6 +63,11 @@ impl Snapshot {
         }
     }
 
+    /// Unlike its id, which is free again after a rollback, this is never another snapshot's.
+    pub fn identity(&self) -> &str {
+        &self.delta_manifest_list
+    }
+
     pub fn to_json(&self) -> Result<Vec<u8>> {
         serde_json::to_vec_pretty(self).map_err(Error::internal)
     }

@@ -20,6 +20,28 @@ impl Table {
         numbered_files(&self.io, &self.snapshot_dir(), "snapshot-").await
     }
 
+    /// The same ids as [`Self::snapshot_ids`], without listing them if the hints are right.
+    pub(crate) async fn snapshot_range(&self) -> Result<Vec<i64>> {
+        let Some(latest) = self.latest_snapshot().await?.map(|latest| latest.id) else { return Ok(Vec::new()) };
+        let earliest = self.earliest_id(self.hinted_id("EARLIEST").await?).await?;
+        Ok((earliest.unwrap_or(latest)..=latest).collect())
+    }
+
+    pub(crate) async fn earliest_id(&self, hint: Option<i64>) -> Result<Option<i64>> {
+        if let Some(id) = hint
+            && self.io.exists(&self.snapshot_path(id)).await?
+            && !self.io.exists(&self.snapshot_path(id - 1)).await?
+        {
+            return Ok(hint);
+        }
+        Ok(self.snapshot_ids().await?.first().copied())
+    }
+
+    /// Where a snapshot's file goes if its changes are kept for longer than it is.
+    pub(crate) fn changelog_path(&self, id: i64) -> String {
+        format!("{}/changelog/changelog-{id}", self.metadata_dir)
+    }
+
     /// Its files are safe from this process's expiry while the result is held.
     pub async fn snapshot(&self, id: i64) -> Result<Option<Arc<Snapshot>>> {
         self.pin(&self.snapshot_path(id)).await

@@ -9,6 +9,7 @@ use arrow_flight::error::FlightError;
 use arrow_flight::{FlightEndpoint, FlightInfo};
 use futures::stream::{self, BoxStream};
 use futures::{Stream, StreamExt, TryStreamExt};
+use paimon_flight_proto::FOLLOW_MARKER;
 
 use super::Client;
 use crate::error::Result;
@@ -16,6 +17,7 @@ use crate::error::Result;
 /// The result of a query, as a stream of non-empty batches. Dropping it stops the query.
 pub struct Rows {
     schema: SchemaRef,
+    follows: bool,
     messages: BoxStream<'static, Result<DecodedFlightData, FlightError>>,
     on_progress: Box<dyn FnMut(f64) + Send>,
 }
@@ -25,11 +27,17 @@ impl Rows {
         let client = client.clone();
         let endpoints = stream::iter(std::mem::take(&mut info.endpoint));
         let messages = endpoints.then(move |endpoint| open(client.clone(), endpoint)).try_flatten().boxed();
-        Ok(Self { schema: Arc::new(info.try_decode_schema()?), messages, on_progress: Box::new(drop) })
+        let follows = info.app_metadata == FOLLOW_MARKER;
+        Ok(Self { schema: Arc::new(info.try_decode_schema()?), follows, messages, on_progress: Box::new(drop) })
     }
 
     pub fn schema(&self) -> &SchemaRef {
         &self.schema
+    }
+
+    /// Whether the query follows a change feed, and so may never end.
+    pub fn follows(&self) -> bool {
+        self.follows
     }
 
     /// Calls `report` with the share of the work that is done, from 0 to 1, whenever a long query sends it.

@@ -83,7 +83,7 @@ impl Output {
 
     /// Writes one result, and counts its rows on `status`.
     pub async fn write(&mut self, rows: Rows, status: &ProgressBar) -> Result<Written> {
-        let schema = rows.schema().clone();
+        let (schema, follows) = (rows.schema().clone(), rows.follows());
         let mut count = 0;
         let batches = rows.inspect_ok(|batch| {
             count += batch.num_rows() as u64;
@@ -93,6 +93,9 @@ impl Output {
             Format::Table | Format::Vertical => {
                 let layout =
                     table::Layout { width: self.destination.width(), vertical: self.format == Format::Vertical };
+                if follows {
+                    return table::follow(&schema, batches, layout, |text| self.print(text.as_bytes(), status)).await;
+                }
                 let max_rows = self.max_rows;
                 return table::write(&schema, batches, layout, max_rows, |text| self.print(text.as_bytes(), status))
                     .await;

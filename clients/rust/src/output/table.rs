@@ -56,6 +56,20 @@ pub async fn write(
     Ok(Written { rows: (printed + page.len()) as u64, cut_short })
 }
 
+/// Prints each batch as it arrives.
+pub async fn follow(
+    schema: &Schema,
+    mut batches: impl Stream<Item = Result<RecordBatch>> + Unpin,
+    layout: Layout,
+    mut print: impl FnMut(&str) -> Result<()>,
+) -> Result<Written> {
+    let mut rows = 0;
+    while let Some(batch) = batches.try_next().await? {
+        rows += write(schema, futures::stream::iter([Ok(batch)]), layout, usize::MAX, &mut print).await?.rows;
+    }
+    Ok(Written { rows, cut_short: false })
+}
+
 impl Layout {
     fn cell(self, mut text: String) -> String {
         if let (Some(_), Some((end, _))) = (self.width, text.char_indices().nth(MAX_CHARACTERS)) {

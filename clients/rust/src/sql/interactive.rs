@@ -27,6 +27,7 @@ const HELP: &str = "\
 End a statement with ; to run it. Tab completes, Ctrl-R searches the history, Ctrl-C cancels.
   \\d            list tables
   \\d TABLE      describe a table
+  \\tail TABLE   show a table's changes as they are committed, until Ctrl-C
   \\format NAME  print results as table, vertical, csv or json
   \\?            show this help
   \\q            quit, as do quit, exit and Ctrl-D";
@@ -108,6 +109,7 @@ async fn run_command(runner: &mut Runner, name: &str, argument: &str) -> Result<
         ("\\?" | "\\h", _) => say(HELP),
         ("\\d", "") => run_sql(runner, "SHOW TABLES").await?,
         ("\\d", table) => run_sql(runner, &format!("DESCRIBE TABLE {}", table.parse::<TableName>()?)).await?,
+        ("\\tail", table) => run_sql(runner, &tail_query(&table.parse()?, runner.escapes)).await?,
         ("\\format", name) => match Format::from_str(name, true) {
             Ok(format) => runner.output.set_format(format)?,
             Err(_) => return Err(Error::Input("\\format takes table, vertical, csv or json".to_owned())),
@@ -115,6 +117,12 @@ async fn run_command(runner: &mut Runner, name: &str, argument: &str) -> Result<
         _ => return Err(Error::Input(format!("there is no command {name}; \\? lists them"))),
     }
     Ok(())
+}
+
+fn tail_query(table: &TableName, escapes: Escapes) -> String {
+    let name = table.to_string().replace('\'', "''");
+    let name = if matches!(escapes, Escapes::On) { name.replace('\\', "\\\\") } else { name };
+    format!("SELECT * FROM paimon_changes('{name}', full => false, follow => true)")
 }
 
 async fn run_sql(runner: &mut Runner, sql: &str) -> Result<()> {

@@ -81,6 +81,11 @@ impl Tracked {
     /// then on it may wait for a slow client, which must hold up nobody.
     fn stream(mut self, mut rows: Rows) -> Rows {
         let (activity, running) = (self.activity.clone(), self.running.clone());
+        // A query that follows a feed may wait any time even for its first rows.
+        if rows.progress.is_endless() {
+            self.timer = None;
+            running.skip_queue();
+        }
         let mut batches = rows.stream.fuse();
         let admitted = async move {
             running.set_state(State::Running);

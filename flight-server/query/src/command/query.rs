@@ -11,9 +11,10 @@ use futures::{StreamExt, TryStreamExt, stream};
 use super::parameters::{Bound, Inferred, inferred};
 use crate::engine::bind::{Binder, Parameters};
 use crate::engine::executor::conform;
+use crate::engine::feed::Delivery;
 use crate::engine::source::Sources;
 use crate::engine::types;
-use crate::sql::{Parsed, ast};
+use crate::sql::{Parsed, Statement, ast};
 use crate::{Result, Rows, Session};
 
 pub(super) async fn describe(session: &Session, parsed: &Parsed, query: &ast::Query) -> Result<(SchemaRef, Inferred)> {
@@ -37,10 +38,16 @@ pub(super) async fn execute(
     let context = session.context();
     let sources = Arc::new(Sources::load(session, &context, query, &parsed.hints, first).await?);
     let relation = Binder::new(&context, &sources, first).query(query)?;
+    if !matches!(parsed.statement, Statement::Query(_)) {
+        Delivery::of(&relation.plan)?.refuse_following("A statement that writes")?;
+    }
     let mut rows = session.executor().rows(relation).await?;
     session.report(&rows.progress);
     if bound.row_count() == 1 {
         return Ok((rows, sources));
+    }
+    if rows.progress.is_endless() {
+        bound.only_row("A query that follows a feed")?;
     }
     if sources.parameterized {
         bound.only_row("A query whose table version is a parameter")?;
@@ -91,6 +98,9 @@ pub(super) async fn explain(
     let (context, parameters) = (session.context(), bound.only_row("EXPLAIN")?);
     let sources = Sources::load(session, &context, query, &parsed.hints, parameters).await?;
     let relation = Binder::new(&context, &sources, parameters).query(query)?;
+    if analyze {
+        Delivery::of(&relation.plan)?.refuse_following("EXPLAIN ANALYZE")?;
+    }
     let plan = session.executor().plan(&relation.plan).await?;
     let Rows { stream: mut batches, progress, .. } = session.executor().run(plan.clone(), relation.schema());
     let text = async move {

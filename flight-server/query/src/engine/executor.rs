@@ -22,6 +22,7 @@ use datafusion::prelude::SessionConfig;
 use futures::{StreamExt, TryStreamExt, stream};
 
 use super::bind::Relation;
+use super::feed::Delivery;
 use super::kernels::cast::{CastMode, Caster};
 use super::memory::SpillingPool;
 use super::scan::PaimonScanExec;
@@ -32,6 +33,8 @@ pub(crate) struct Executor {
     full: SessionState,
     /// For plans that only filter and project one table, where the other rules would be most of the latency.
     light: SessionState,
+    /// For plans that pass a change feed on: one partition, and no row waits for a batch to fill.
+    ordered: SessionState,
     task: Arc<TaskContext>,
 }
 
@@ -69,7 +72,9 @@ impl Executor {
             ])
             .with_physical_optimizer_rules(vec![Arc::new(EnsureCooperative::new())])
             .build();
-        Ok(Self { task: full.task_ctx(), full, light })
+        let mut ordered = light.clone();
+        *ordered.config_mut() = light.config().clone().with_target_partitions(1).with_batch_size(1);
+        Ok(Self { task: full.task_ctx(), full, light, ordered })
     }
 
     pub fn reserved_bytes(&self) -> usize {
@@ -77,7 +82,15 @@ impl Executor {
     }
 
     pub async fn plan(&self, plan: &LogicalPlan) -> Result<Arc<dyn ExecutionPlan>> {
-        let state = if is_plain_scan(plan) { &self.light } else { &self.full };
+        self.plan_for(plan, Delivery::of(plan)?).await
+    }
+
+    async fn plan_for(&self, plan: &LogicalPlan, delivery: Delivery) -> Result<Arc<dyn ExecutionPlan>> {
+        let state = match delivery {
+            Delivery::Unordered if is_plain_scan(plan) => &self.light,
+            Delivery::Unordered => &self.full,
+            Delivery::Ordered | Delivery::Following => &self.ordered,
+        };
         let optimized = state.optimize(plan)?;
         let physical = DefaultPhysicalPlanner::default().create_physical_plan(&optimized, state).await?;
         Ok(physical.transform_up(|node| Ok(yield_after_join(node)))?.data)
@@ -89,7 +102,9 @@ impl Executor {
             let columns = literals.into_iter().map(|literal| literal.to_array()).collect::<Result<_, _>>()?;
             return Ok(Rows::from_batch(RecordBatch::try_new(schema, columns)?));
         }
-        Ok(self.run(self.plan(&relation.plan).await?, schema))
+        let delivery = Delivery::of(&relation.plan)?;
+        let rows = self.run(self.plan_for(&relation.plan, delivery).await?, schema);
+        Ok(if delivery == Delivery::Following { Rows { progress: Progress::endless(), ..rows } } else { rows })
     }
 
     pub fn run(&self, plan: Arc<dyn ExecutionPlan>, schema: SchemaRef) -> Rows {
@@ -134,13 +149,18 @@ fn literal_row(plan: &LogicalPlan) -> Option<Vec<&datafusion::common::ScalarValu
         .collect()
 }
 
-fn is_plain_scan(plan: &LogicalPlan) -> bool {
+pub(super) fn has_no_subquery(expr: &Expr) -> bool {
     let is_subquery = |node: &Expr| Ok(matches!(node, Expr::ScalarSubquery(_) | Expr::InSubquery(_) | Expr::Exists(_)));
-    let is_plain = |expr: &Expr| matches!(expr.exists(is_subquery), Ok(false));
+    matches!(expr.exists(is_subquery), Ok(false))
+}
+
+fn is_plain_scan(plan: &LogicalPlan) -> bool {
     match plan {
         LogicalPlan::TableScan(_) | LogicalPlan::EmptyRelation(_) => true,
-        LogicalPlan::Projection(projection) => projection.expr.iter().all(is_plain) && is_plain_scan(&projection.input),
-        LogicalPlan::Filter(filter) => is_plain(&filter.predicate) && is_plain_scan(&filter.input),
+        LogicalPlan::Projection(projection) => {
+            projection.expr.iter().all(has_no_subquery) && is_plain_scan(&projection.input)
+        }
+        LogicalPlan::Filter(filter) => has_no_subquery(&filter.predicate) && is_plain_scan(&filter.input),
         _ => false,
     }
 }

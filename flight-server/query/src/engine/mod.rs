@@ -2,6 +2,7 @@
 
 pub(crate) mod bind;
 pub(crate) mod executor;
+pub(crate) mod feed;
 mod functions;
 pub(crate) mod kernels;
 mod memory;

@@ -32,7 +32,7 @@ pub struct EngineConfig {
 pub struct Engine {
     pub(super) catalogs: Catalogs,
     pub(super) defaults: Arc<Settings>,
-    pub(super) executor: Executor,
+    pub(super) executor: Arc<Executor>,
     pub(super) activity: Arc<Activity>,
     pub(super) read_only: bool,
     storage: Arc<Storage>,
@@ -51,7 +51,7 @@ impl Engine {
         let catalogs = Catalogs::new(catalogs);
         let first = catalogs.find(&defaults.catalog)?;
         (defaults.catalog, defaults.database) = (first.name().to_owned(), super::first_database(first.as_ref()));
-        let executor = Executor::new(config.memory_limit.unwrap_or(DEFAULT_MEMORY_LIMIT))?;
+        let executor = Arc::new(Executor::new(config.memory_limit.unwrap_or(DEFAULT_MEMORY_LIMIT))?);
         Ok(Arc::new(Self {
             catalogs,
             defaults: Arc::new(defaults),
@@ -61,6 +61,11 @@ impl Engine {
             storage,
             turns: Default::default(),
         }))
+    }
+
+    /// Fails the queries that follow a change feed, which would otherwise never end.
+    pub fn stop_followers(&self) {
+        self.storage.stop_followers();
     }
 
     /// Ends the background work, leaving no unfinished file behind.

@@ -152,7 +152,7 @@ impl Session {
         }
     }
 
-    pub(crate) fn executor(&self) -> &Executor {
+    pub(crate) fn executor(&self) -> &Arc<Executor> {
         &self.engine.executor
     }
 

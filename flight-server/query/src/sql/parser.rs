@@ -44,8 +44,8 @@ const REFUSED: &[&str] = &[
     "UNCACHE",
 ];
 const ACCEPTED: &[&str] = &[
-    "ALTER", "CALL", "CREATE", "DELETE", "DESCRIBE", "DROP", "EXPLAIN", "INSERT", "MERGE", "RESET", "SELECT", "SET",
-    "SHOW", "TRUNCATE", "UPDATE", "USE", "VALUES", "WITH",
+    "ALTER", "ANALYZE", "CALL", "CREATE", "DELETE", "DESCRIBE", "DROP", "EXPLAIN", "INSERT", "MERGE", "RESET",
+    "SELECT", "SET", "SHOW", "TRUNCATE", "UPDATE", "USE", "VALUES", "WITH",
 ];
 
 pub(super) fn parse(lexed: Lexed) -> Result<Parsed> {
@@ -138,7 +138,7 @@ fn refusal(parser: &Parser) -> Error {
         return Error::invalid(format!("Syntax error: no statement starts with {found}{}.{hint}", found.span.start));
     }
     let mut words = vec![verb];
-    if ["ALTER", "CREATE", "DESC", "DESCRIBE", "DROP", "SET", "SHOW", "START"].contains(&words[0].as_str()) {
+    if ["ALTER", "ANALYZE", "CREATE", "DESC", "DESCRIBE", "DROP", "SET", "SHOW", "START"].contains(&words[0].as_str()) {
         const MODIFIERS: [&str; 7] = ["OR", "REPLACE", "TEMP", "TEMPORARY", "GLOBAL", "EXTERNAL", "MATERIALIZED"];
         let modifiers = (1..5).take_while(|&n| MODIFIERS.contains(&word(n).as_str())).count();
         words.extend((1..=modifiers + 1).map(word));

@@ -116,6 +116,7 @@ async fn produce(mut rows: Rows, options: IpcWriteOptions, sender: &mpsc::Sender
         };
         match next? {
             Some(batch) if batch.num_rows() == 0 => {}
+            Some(batch) if rows.progress.is_endless() => output.send(&checked(batch, &rows.schema)?).await?,
             Some(batch) => output.push(checked(batch, &rows.schema)?).await?,
             None => return output.release().await,
         }

@@ -23,7 +23,8 @@ use crate::engine::source::Sources;
 use crate::sql::{Call, parse_name};
 use crate::{Error, Outcome, Result, Rows, Session};
 
-const PROCEDURES: [&str; 11] = [
+const PROCEDURES: [&str; 12] = [
+    "acknowledge_changes",
     "clear_consumers",
     "compact",
     "compact_manifest",

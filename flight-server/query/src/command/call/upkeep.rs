@@ -14,7 +14,7 @@ use regex::Regex;
 use super::{Arguments, parse_options, partitions};
 use crate::engine::types;
 use crate::sql::{ast, parse_name};
-use crate::{Error, Result};
+use crate::{Error, Privilege, Result};
 
 /// Any other option could change where the table's files are looked for.
 const OPTIONS: [&str; 6] =
@@ -26,6 +26,7 @@ type Columns = Vec<ArrayRef>;
 pub(super) fn result_schema(procedure: &str) -> Option<SchemaRef> {
     let fields = match procedure {
         "expire_snapshots" => vec![Field::new("deleted_snapshots_count", DataType::Int32, false)],
+        "acknowledge_changes" => vec![Field::new("next_snapshot_id", DataType::Int64, false)],
         "expire_partitions" => vec![Field::new("expired_partitions", DataType::Utf8, true)],
         "expire_tags" => vec![Field::new("expired_tags", DataType::Utf8, false)],
         "purge_files" => vec![Field::new("result", DataType::Utf8, true)],
@@ -49,6 +50,17 @@ pub(super) async fn execute(procedure: &str, arguments: Arguments<'_>) -> Result
             let [table, older_than] = arguments.named(["table", "older_than"])?;
             let older_than = millis(&arguments, older_than)?;
             return Ok(lines(arguments.table(table).await?.2.expire_tags(older_than).await?, "No expired tags."));
+        }
+        "acknowledge_changes" => {
+            let [table, consumer, snapshot] = arguments.named(["table", "consumer", "snapshot"])?;
+            let (Some(consumer), Some(snapshot)) = (consumer, parsed("snapshot", snapshot)?) else {
+                return Err(Error::invalid("acknowledge_changes needs the arguments `consumer` and `snapshot`"));
+            };
+            // It takes no more than creating the consumer did.
+            let session = &arguments.session.opening_with(Privilege::Write);
+            let next =
+                Arguments { session, ..arguments }.table(table).await?.2.acknowledge(&consumer, snapshot).await?;
+            return Ok(vec![Arc::new(Int64Array::from(vec![next]))]);
         }
         "purge_files" => {
             let [table] = arguments.named(["table"])?;

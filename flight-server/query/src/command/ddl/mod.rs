@@ -1,5 +1,6 @@
 //! Statements that define, change and describe databases and tables.
 
+mod analyze;
 mod definition;
 mod describe;
 mod information_schema;
@@ -59,6 +60,7 @@ pub(crate) async fn execute(session: &Session, ddl: &Ddl) -> Result<Outcome> {
         // Every statement sees the table as it is, so all that is left is to check the name.
         Ddl::RefreshTable { name } => drop(inspect(session, name).await?),
         Ddl::AlterTag { name, change } => tags::change(&load(session, name).await?, change).await?,
+        Ddl::Analyze { name, columns } => analyze::execute(session, name, columns.as_deref()).await?,
         Ddl::RenameTable { name, to } => rename(session, name, to).await?,
         Ddl::DropPartitions { name, if_exists, partitions } => {
             partitions::drop(session, &load(session, name).await?, partitions, *if_exists).await?;

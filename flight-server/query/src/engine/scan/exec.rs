@@ -25,6 +25,7 @@ use datafusion::physical_plan::{
 };
 use futures::StreamExt;
 use itertools::Itertools;
+use paimon_storage::maintain::Statistics as TableStatistics;
 use paimon_storage::read::{RowFilter, Scan, ScanRun};
 use parking_lot::Mutex;
 
@@ -34,24 +35,38 @@ use super::filter::ExprFilter;
 const ROWS_PER_PARTITION: usize = 32_768;
 /// The share of rows that a filter is taken to keep, as elsewhere in DataFusion: one in this many.
 const ASSUMED_SELECTIVITY: usize = 5;
+/// The bytes of a value whose type has no fixed width.
+const ASSUMED_WIDTH: usize = 24;
 
 pub struct PaimonScanExec {
     scan: Arc<Scan>,
     filters: Vec<Arc<ExprFilter>>,
     properties: Arc<PlanProperties>,
     rows: Precision<usize>,
+    /// What `ANALYZE TABLE` found.
+    analyzed: Option<Arc<TableStatistics>>,
     /// The current run, and the partitions that have joined it.
     run: Mutex<(Arc<ScanRun>, HashSet<usize>)>,
     metrics: ExecutionPlanMetricsSet,
 }
 
 impl PaimonScanExec {
-    pub(super) fn new(scan: Scan, filters: Vec<Arc<ExprFilter>>, max_partitions: usize) -> Self {
+    pub(super) fn new(
+        scan: Scan,
+        filters: Vec<Arc<ExprFilter>>,
+        max_partitions: usize,
+        analyzed: Option<Arc<TableStatistics>>,
+    ) -> Self {
         let estimate = scan.estimated_rows();
         let partitions = estimate.div_ceil(ROWS_PER_PARTITION).clamp(1, max_partitions.max(1));
+        // The table may have grown since it was analyzed, so only shares are taken from then.
+        let expected = analyzed
+            .as_ref()
+            .zip(scan.plan().total_rows)
+            .map(|(analyzed, stored)| estimate.min((stored as f64 * scan.selectivity(analyzed)).ceil() as usize));
         let rows = match scan.known_rows() {
             Some(rows) if !filters.iter().any(|filter| filter.is_dynamic()) => Precision::Exact(rows),
-            _ if scan.is_filtered() => Precision::Inexact(estimate.div_ceil(ASSUMED_SELECTIVITY)),
+            _ if scan.is_filtered() => Precision::Inexact(expected.unwrap_or(estimate.div_ceil(ASSUMED_SELECTIVITY))),
             _ => Precision::Inexact(estimate),
         };
         let properties = PlanProperties::new(
@@ -68,6 +83,7 @@ impl PaimonScanExec {
             scan,
             filters,
             rows,
+            analyzed,
         }
     }
 
@@ -80,7 +96,7 @@ impl PaimonScanExec {
     /// The same scan with more filters, not yet run.
     fn with_filters(&self, added: Vec<Arc<ExprFilter>>) -> Arc<dyn ExecutionPlan> {
         let scan = self.scan.with_filters(added.iter().map(|filter| filter.clone() as Arc<dyn RowFilter>));
-        let mut node = Self::new(scan, [self.filters.clone(), added].concat(), 1);
+        let mut node = Self::new(scan, [self.filters.clone(), added].concat(), 1, self.analyzed.clone());
         node.properties = self.properties.clone();
         Arc::new(node)
     }
@@ -110,6 +126,9 @@ impl DisplayAs for PaimonScanExec {
             format!("rows={}", self.scan.stored_rows()),
             format!("rows_pruned={}", self.rows_pruned()),
         ];
+        if let Some(rows) = self.rows.get_value().filter(|_| self.analyzed.is_some()) {
+            facts.push(format!("rows_expected={rows}"));
+        }
         if !self.filters.is_empty() {
             facts.push(format!("filters=[{}]", self.filters.iter().map(|filter| &filter.original).join(", ")));
         }
@@ -207,9 +226,17 @@ impl ExecutionPlan for PaimonScanExec {
             Some(_) if partitions > 1 => self.rows.to_inexact().map(|rows| rows / partitions),
             _ => self.rows,
         };
-        let schema = self.scan.schema();
-        let width: usize = schema.fields().iter().map(|field| field.data_type().primitive_width().unwrap_or(24)).sum();
-        let bytes = rows.to_inexact().map(|rows| rows.saturating_mul(width));
-        Ok(Arc::new(Statistics::new_unknown(schema).with_num_rows(rows).with_total_byte_size(bytes)))
+        let (schema, mut width) = (self.scan.schema(), 0);
+        let mut statistics = Statistics::new_unknown(schema).with_num_rows(rows);
+        let columns = self.scan.projected_fields().zip(schema.fields()).zip(&mut statistics.column_statistics);
+        for ((field, arrow), column) in columns {
+            let summary = self.analyzed.as_ref().and_then(|analyzed| analyzed.column(field));
+            let measured = || Some(summary?.avg_len? as usize + size_of::<i32>());
+            width += arrow.data_type().primitive_width().or_else(measured).unwrap_or(ASSUMED_WIDTH);
+            if let Some((distinct, &rows)) = summary.and_then(|summary| summary.distinct_count).zip(rows.get_value()) {
+                column.distinct_count = Precision::Inexact(rows.min(distinct as usize).max(1));
+            }
+        }
+        Ok(Arc::new(statistics.with_total_byte_size(rows.to_inexact().map(|rows| rows.saturating_mul(width)))))
     }
 }

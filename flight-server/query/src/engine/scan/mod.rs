@@ -17,9 +17,9 @@ use datafusion::logical_expr::{Expr, TableProviderFilterPushDown, TableType};
 use datafusion::physical_plan::ExecutionPlan;
 pub use exec::PaimonScanExec;
 use filter::ExprFilter;
-use paimon_storage::TableView;
 use paimon_storage::read::{RowFilter, RowId, Scan, ScanRequest};
 use paimon_storage::spec::arrow_schema;
+use paimon_storage::{Contents, TableView};
 pub use system::MetadataTable;
 
 #[derive(Debug)]
@@ -28,17 +28,23 @@ pub struct PaimonTable {
     schema: SchemaRef,
     /// Present if rows come with their ids, which count the splits of this scan.
     planned: Option<OnceLock<Scan>>,
+    in_stored_order: bool,
 }
 
 impl PaimonTable {
     pub fn new(view: TableView) -> Self {
-        Self { schema: arrow_schema(&view.fields()), view, planned: None }
+        Self { schema: arrow_schema(&view.fields()), view, planned: None, in_stored_order: false }
+    }
+
+    /// Gives the rows of an unmerged view in one partition, file after file.
+    pub fn in_stored_order(self) -> Self {
+        Self { in_stored_order: true, ..self }
     }
 
     /// The target of a change. It has a last column of row ids, and can be scanned once.
     pub fn with_row_ids(view: TableView) -> Self {
         let schema = arrow_schema(view.fields().iter().chain([&RowId::field()]));
-        Self { schema, view, planned: Some(OnceLock::new()) }
+        Self { schema, view, planned: Some(OnceLock::new()), in_stored_order: false }
     }
 
     pub fn planned_scan(&self) -> Option<&Scan> {
@@ -94,12 +100,18 @@ impl TableProvider for PaimonTable {
         if self.planned.as_ref().is_some_and(|planned| planned.set(scan.clone()).is_err()) {
             return Err(crate::Error::internal("The target of a change was planned twice").into());
         }
-        Ok(Arc::new(PaimonScanExec::new(scan, filters, state.config().target_partitions())))
+        let partitions = if self.in_stored_order { 1 } else { state.config().target_partitions() };
+        let analyzed = match &self.view.contents {
+            // Statistics only guide the plan, so a query does without a file that it cannot read.
+            Contents::Snapshot(Some(snapshot)) => self.view.table.statistics(snapshot).await.ok().flatten(),
+            _ => None,
+        };
+        Ok(Arc::new(PaimonScanExec::new(scan, filters, partitions, analyzed)))
     }
 }
 
 /// Whether a filter's outcome depends on nothing but the row.
-fn is_self_contained(filter: &Expr) -> Result<bool> {
+pub(super) fn is_self_contained(filter: &Expr) -> Result<bool> {
     let has_subquery = filter.exists(|expr| {
         Ok(matches!(
             expr,

@@ -1,4 +1,4 @@
-//! A system table as DataFusion sees it. Filters on its first column spare reading metadata files.
+//! A system table as DataFusion sees it. Its filters spare reading metadata files.
 
 use std::sync::Arc;
 
@@ -9,24 +9,42 @@ use datafusion::common::{DFSchema, Result};
 use datafusion::datasource::MemTable;
 use datafusion::logical_expr::expr_rewriter::unnormalize_col;
 use datafusion::logical_expr::{Expr, TableProviderFilterPushDown, TableType};
+use datafusion::physical_expr::PhysicalExpr;
+use datafusion::physical_expr::expressions::{Column, LikeExpr, Literal};
 use datafusion::physical_plan::ExecutionPlan;
 use paimon_storage::TableView;
-use paimon_storage::inspect::SystemTable;
+use paimon_storage::catalog::Catalog;
+use paimon_storage::inspect::{SystemTable, read_sys_table, sys_table_schema};
 use paimon_storage::read::RowFilter;
 
 use super::filter::ExprFilter;
 use super::is_self_contained;
 
-#[derive(Debug)]
+enum Origin {
+    Table(SystemTable, TableView),
+    /// A table of the database `sys`, by name.
+    Catalog(Arc<dyn Catalog>, String),
+}
+
 pub struct MetadataTable {
-    system: SystemTable,
-    view: TableView,
+    origin: Origin,
     schema: SchemaRef,
 }
 
 impl MetadataTable {
     pub async fn new(system: SystemTable, view: TableView) -> crate::Result<Self> {
-        Ok(Self { system, schema: system.schema(&view.table).await?, view })
+        Ok(Self { schema: system.schema(&view.table).await?, origin: Origin::Table(system, view) })
+    }
+
+    pub async fn of_catalog(catalog: Arc<dyn Catalog>, name: &str) -> crate::Result<Self> {
+        let schema = sys_table_schema(catalog.as_ref(), name).await?;
+        Ok(Self { schema, origin: Origin::Catalog(catalog, name.to_owned()) })
+    }
+}
+
+impl std::fmt::Debug for MetadataTable {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        f.debug_struct("MetadataTable").finish_non_exhaustive()
     }
 }
 
@@ -63,11 +81,20 @@ impl TableProvider for MetadataTable {
         for filter in filters {
             let expr = state.create_physical_expr(unnormalize_col(filter.clone()), &schema)?;
             let filter = ExprFilter::new(expr, &self.schema, &all_columns, false)?;
-            if filter.columns() == [0] && filter.is_harmless() {
+            if filter.is_harmless() || is_like(&filter.original) {
                 pruning.push(filter);
             }
         }
-        let rows = self.system.read(&self.view, &pruning).await.map_err(crate::Error::from)?;
+        let rows = match &self.origin {
+            Origin::Table(system, view) => system.read(view, &pruning).await,
+            Origin::Catalog(catalog, name) => read_sys_table(catalog.as_ref(), name, &pruning).await,
+        };
+        let rows = rows.map_err(crate::Error::from)?;
         MemTable::try_new(self.schema.clone(), vec![vec![rows]])?.scan(state, projection, &[], None).await
     }
+}
+
+/// Slower than a comparison, and yet it cannot fail.
+fn is_like(filter: &Arc<dyn PhysicalExpr>) -> bool {
+    filter.downcast_ref::<LikeExpr>().is_some_and(|like| like.expr().is::<Column>() && like.pattern().is::<Literal>())
 }

@@ -15,12 +15,12 @@ use paimon_storage::inspect::Suffix;
 use paimon_storage::spec::DataField;
 use paimon_storage::{Contents, TableView};
 
+use crate::Result;
 use crate::engine::kernels::collection::make_array;
 use crate::engine::scan::PaimonTable;
-use crate::{Error, Result};
 
-const BEFORE: &str = "before";
-const AFTER: &str = "after";
+pub(crate) const BEFORE: &str = "before";
+pub(crate) const AFTER: &str = "after";
 /// Numbers the equal rows of an append table. Paimon reserves this name, so no column has it.
 const COPY: &str = "_SEQUENCE_NUMBER";
 
@@ -30,17 +30,21 @@ pub(super) async fn provider(
     mut fallback: Option<TableView>,
     suffix: Option<Suffix>,
 ) -> Result<Arc<dyn TableProvider>> {
+    let mut sides = view.sides().await?;
     if suffix == Some(Suffix::ReadOptimized) {
-        view = view.read_optimized().await?;
+        match sides {
+            Some([before, after]) => sides = Some([before.read_optimized().await?, after.read_optimized().await?]),
+            None => view = view.read_optimized().await?,
+        }
         if let Some(whole) = fallback {
             fallback = Some(whole.read_optimized().await?);
         }
     }
     let (fields, binlog) = (view.fields(), suffix == Some(Suffix::Binlog));
-    if binlog && matches!(view.contents, Contents::Deltas(_) | Contents::Changelogs(_)) {
-        return Err(Error::unsupported("An incremental read of `$binlog`, unlike one of `$audit_log`,"));
+    if binlog && matches!(view.contents, Contents::Changelogs(_)) {
+        return super::binlog::provider(view);
     }
-    let rows = match (view.sides().await?, fallback.filter(|fallback| !is_empty(fallback))) {
+    let rows = match (sides, fallback.filter(|fallback| !is_empty(fallback))) {
         (Some([before, after]), _) => difference(&before, &after)?,
         (None, Some(fallback)) => {
             // The branches agree in the types of their columns, and not always in the names.
@@ -59,16 +63,16 @@ fn is_empty(view: &TableView) -> bool {
     matches!(view.contents, Contents::Snapshot(None))
 }
 
-fn column(side: &str, name: &str) -> Expr {
+pub(crate) fn column(side: &str, name: &str) -> Expr {
     Expr::Column(Column::new(Some(side), name))
 }
 
-fn scan(side: &str, view: &TableView) -> Result<LogicalPlanBuilder> {
+pub(crate) fn scan(side: &str, view: &TableView) -> Result<LogicalPlanBuilder> {
     Ok(LogicalPlanBuilder::scan(side, provider_as_source(Arc::new(PaimonTable::new(view.clone()))), None)?)
 }
 
 /// The rows that are new or changed. An audit log also has those that are gone, as `-D`.
-fn difference(before: &TableView, after: &TableView) -> Result<LogicalPlanBuilder> {
+pub(crate) fn difference(before: &TableView, after: &TableView) -> Result<LogicalPlanBuilder> {
     if is_empty(before) {
         return scan(AFTER, after);
     }

@@ -1,6 +1,8 @@
 //! Finds and pins the tables that a query names, before it is bound.
 
-mod derived;
+mod binlog;
+mod changes;
+pub(crate) mod derived;
 pub(crate) mod options;
 mod references;
 mod view;
@@ -16,7 +18,7 @@ use datafusion::datasource::MemTable;
 use futures::future::BoxFuture;
 use options::{ReadOptions, Version};
 use paimon_storage::history::branch_of_suffix;
-use paimon_storage::inspect::{SYS_DATABASE, Suffix, read_sys_table};
+use paimon_storage::inspect::{SYS_DATABASE, Suffix};
 use paimon_storage::names::{did_you_mean, same_name};
 use paimon_storage::spec::{Snapshot, TypeKind};
 use paimon_storage::{Contents, Table, TableView, features};
@@ -36,7 +38,7 @@ const INCREMENTAL_BY_TIME: &str = "paimon_incremental_between_timestamp";
 
 /// Whether the table function of this name reads a Paimon table.
 pub(crate) fn reads_table(function: &str) -> bool {
-    same_name(function, INCREMENTAL_QUERY) || same_name(function, INCREMENTAL_BY_TIME)
+    [INCREMENTAL_QUERY, INCREMENTAL_BY_TIME, changes::CHANGES].iter().any(|known| same_name(function, known))
 }
 
 pub(crate) struct Source {
@@ -150,6 +152,11 @@ impl<'a> Loader<'a> {
     }
 
     async fn source(&mut self, reference: &Reference) -> Result<Source> {
+        if let Some(arguments) = &reference.arguments
+            && same_name(&reference.name.to_string(), changes::CHANGES)
+        {
+            return self.changes(reference, &arguments.args).await;
+        }
         let (parts, clause) = self.name_and_version(reference)?;
         let mut parts = self.qualified(parts);
         if let [.., database, table] = &parts[..]
@@ -170,11 +177,12 @@ impl<'a> Loader<'a> {
                 return Err(Error::invalid("The tables of `sys` have no versions or options"));
             }
             let (catalog, database) = self.session.resolve_database(qualifier)?;
-            let rows = match self.session.activity_table(table) {
-                Some(rows) => rows?,
-                None => read_sys_table(catalog.as_ref(), table).await?,
-            };
-            return in_memory(vec![catalog.name().to_owned(), database, table.clone()].into(), rows);
+            let name = vec![catalog.name().to_owned(), database, table.clone()].into();
+            if let Some(rows) = self.session.activity_table(table) {
+                return in_memory(name, rows?);
+            }
+            let provider = Arc::new(MetadataTable::of_catalog(catalog, table).await?);
+            return Ok(Source { name, provider, char_lengths: Vec::new() });
         }
         let written = parts.last().cloned().unwrap_or_default();
         let suffixes = written.rsplit('/').next().and_then(|last| last.split_once('$')).map(|(_, suffixes)| suffixes);
@@ -189,7 +197,10 @@ impl<'a> Loader<'a> {
         }
         let suffix = (!suffixes.is_empty()).then(|| Suffix::named(&suffixes.join("$"))).transpose()?;
         let system = if let Some(Suffix::Metadata(system)) = suffix { Some(system) } else { None };
-        let options = ReadOptions::new(self.session.table_options(&name), &reference.options)?;
+        let mut options = ReadOptions::new(self.session.table_options(&name), &reference.options)?;
+        if suffix == Some(Suffix::ReadOptimized) && table.schema().has_primary_key() {
+            options.prefer_differences();
+        }
         name[2] = written.clone();
         if system.is_none_or(|system| !system.is_definition()) {
             features::check_read(table.schema())?;
@@ -302,7 +313,7 @@ impl<'a> Loader<'a> {
         }
         let value = Binder::new(&self.context, &Sources::default(), self.parameters).constant(expression, to)?;
         if value.is_null() {
-            return Err(Error::invalid("The version of a table cannot be NULL"));
+            return Err(Error::invalid("The version of a table, or an argument of a table function, cannot be NULL"));
         }
         Ok(Some(value))
     }

@@ -65,6 +65,14 @@ impl ReadOptions {
         Ok(Self(options))
     }
 
+    /// Makes `diff` the default mode of an incremental read.
+    pub fn prefer_differences(&mut self) {
+        let mode = self.0.entry(INCREMENTAL_MODE.to_owned()).or_default();
+        if mode.is_empty() || mode.trim().eq_ignore_ascii_case("auto") {
+            *mode = "diff".to_owned();
+        }
+    }
+
     /// What to read, if not the latest snapshot. `clause` is what the query's own syntax asks for.
     pub fn version(&self, clause: Option<Version>, zone: &Zone) -> Result<Option<Version>> {
         let given: Vec<_> = VERSIONS.into_iter().filter_map(|key| Some((key, self.0.get(key)?.trim()))).collect();

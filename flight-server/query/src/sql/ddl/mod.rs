@@ -22,7 +22,7 @@ pub(crate) use self::tag::{TagChange, TagMode};
 use self::tokens::Tokens;
 pub(crate) use self::tokens::parse_partition_spec;
 pub(crate) use self::types::parse_type;
-use crate::error::Result;
+use crate::error::{Error, Result};
 
 /// The parts of a dotted name.
 pub(crate) type Name = Vec<String>;
@@ -77,6 +77,11 @@ pub(crate) enum Ddl {
     },
     RefreshTable {
         name: Name,
+    },
+    /// `None` is all columns.
+    Analyze {
+        name: Name,
+        columns: Option<Vec<String>>,
     },
     Show(Show),
 }
@@ -191,6 +196,8 @@ pub(crate) fn parse(parser: &mut Parser) -> Result<Option<Ddl>> {
         // There is no trash to bypass: every DROP purges.
         parser.eat("PURGE");
         Ddl::DropTable { name, if_exists }
+    } else if parser.eat("ANALYZE TABLE") {
+        analyze(parser)?
     } else if parser.eat("REFRESH TABLE") {
         Ddl::RefreshTable { name: parser.dotted_name()? }
     } else if let Some(table) = create::table(parser)? {
@@ -199,6 +206,21 @@ pub(crate) fn parse(parser: &mut Parser) -> Result<Option<Ddl>> {
         return Ok(show::parse(parser)?.map(Ddl::Show));
     };
     Ok(Some(ddl))
+}
+
+fn analyze(parser: &mut Parser) -> Result<Ddl> {
+    let name = parser.dotted_name()?;
+    if parser.at("PARTITION") {
+        return Err(Error::invalid("Paimon keeps statistics of whole tables, so ANALYZE takes no PARTITION"));
+    }
+    parser.require("COMPUTE STATISTICS")?;
+    let columns = match () {
+        () if parser.at("NOSCAN") => return Err(Error::invalid("ANALYZE must count rows, so it takes no NOSCAN")),
+        () if parser.eat("FOR ALL COLUMNS") => None,
+        () if parser.eat("FOR COLUMNS") => Some(parser.comma_list(Tokens::name)?),
+        () => Some(Vec::new()),
+    };
+    Ok(Ddl::Analyze { name, columns })
 }
 
 fn comment_text(parser: &mut Parser) -> Result<Option<String>> {
