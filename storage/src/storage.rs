@@ -2,6 +2,7 @@
 
 use std::sync::Arc;
 use std::sync::atomic::AtomicU64;
+use std::time::Duration;
 
 use crate::Result;
 use crate::cache::Cache;
@@ -19,11 +20,13 @@ pub struct StorageConfig {
     pub cache_bytes: u64,
     /// The budget for rows that writers have not yet put in files.
     pub write_buffer_bytes: u64,
+    /// How long writers wait for another that has asked them to, once it shows no sign of life.
+    pub claim_timeout: Duration,
 }
 
 impl Default for StorageConfig {
     fn default() -> Self {
-        Self { cache_bytes: 2 << 30, write_buffer_bytes: 1 << 30 }
+        Self { cache_bytes: 2 << 30, write_buffer_bytes: 1 << 30, claim_timeout: Duration::from_secs(2) }
     }
 }
 
@@ -44,7 +47,7 @@ impl Storage {
         Ok(Arc::new(Self {
             cache: Cache::new(config.cache_bytes)?,
             write_budget: Budget::new(config.write_buffer_bytes as usize),
-            committers: Committers::default(),
+            committers: Committers::new(config.claim_timeout),
             compactors: Compactors::default(),
             pins: Pins::default(),
             upkeep: Schedule::default(),

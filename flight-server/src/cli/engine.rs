@@ -43,7 +43,11 @@ impl EngineArgs {
         };
         conf.extend(self.conf);
         let shares = memory::divide(self.memory_limit, self.cache_size, self.write_buffer_size)?;
-        let storage = StorageConfig { cache_bytes: shares.cache as u64, write_buffer_bytes: shares.writes as u64 };
+        let storage = StorageConfig {
+            cache_bytes: shares.cache as u64,
+            write_buffer_bytes: shares.writes as u64,
+            ..Default::default()
+        };
         Ok(EngineConfig {
             warehouse: warehouse.to_owned(),
             conf,

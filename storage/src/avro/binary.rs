@@ -205,6 +205,10 @@ impl Decoder {
 pub struct Encoder(pub Vec<u8>);
 
 impl Encoder {
+    pub fn into_bytes(self) -> Bytes {
+        self.0.into_boxed_slice().into()
+    }
+
     pub fn long(&mut self, value: impl Into<i64>) {
         varint::write(varint::zigzag(value.into()), &mut self.0);
     }

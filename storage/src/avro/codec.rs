@@ -1,5 +1,6 @@
 //! How an Avro file's blocks are compressed.
 
+use std::cell::RefCell;
 use std::io::Read;
 
 use crate::{Error, Result};
@@ -54,7 +55,13 @@ impl Codec {
                 stored.extend(checksum(content));
                 Ok(stored)
             }
-            Self::Zstandard => Ok(zstd::bulk::compress(content, zstd_level)?),
+            Self::Zstandard => {
+                // Making a context costs more than compressing a small manifest.
+                thread_local!(static ZSTD: RefCell<zstd::bulk::Compressor<'static>> = RefCell::default());
+                Ok(ZSTD.with_borrow_mut(|zstd| {
+                    zstd.set_compression_level(zstd_level).and_then(|()| zstd.compress(content))
+                })?)
+            }
             Self::Bzip2 => read_all(bzip2::bufread::BzEncoder::new(content, bzip2::Compression::default())),
             // Higher presets only add a dictionary larger than any block.
             Self::Xz => read_all(liblzma::bufread::XzEncoder::new(content, 1)),

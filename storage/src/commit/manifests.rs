@@ -5,7 +5,8 @@ use std::collections::{BTreeMap, HashMap};
 use itertools::Itertools;
 
 use crate::spec::{
-    BinaryRow, Datum, FileKind, ManifestEntry, ManifestMeta, ManifestRecord, SimpleStats, TypeKind, encode_manifest,
+    BinaryRow, Datum, FileKind, IndexManifestEntry, Manifest, ManifestEntry, ManifestMeta, ManifestRecord, SimpleStats,
+    TypeKind, encode_manifest,
 };
 use crate::write::NewFiles;
 use crate::{Result, Table};
@@ -14,6 +15,8 @@ const DEFAULT_TARGET_BYTES: u64 = 8 << 20;
 const DEFAULT_MERGE_MIN_COUNT: usize = 30;
 /// Below Java's size, so that a query of one partition decodes little that it does not need.
 const MOST_ENTRIES: usize = 4096;
+/// A manifest of up to this many entries is cached as it is written.
+const CACHED_ENTRIES: usize = 256;
 /// A guess at how much statistics shrink.
 const COMPRESSION_RATIO: usize = 4;
 /// With fewer DELETE entries than this, rewriting every manifest to be rid of them does not pay.
@@ -36,7 +39,7 @@ impl<'a> ManifestWriter<'a> {
     }
 
     /// Returns the new file's name and size.
-    pub async fn write_file<'r, T: ManifestRecord + 'r>(
+    async fn write_file<'r, T: ManifestRecord + 'r>(
         &self,
         prefix: &str,
         records: impl IntoIterator<Item = &'r T>,
@@ -46,6 +49,18 @@ impl<'a> ManifestWriter<'a> {
         let name = format!("{prefix}-{}-0", uuid::Uuid::new_v4());
         self.files.write(self.table.manifest_path(&name), &content).await?;
         Ok((name, content.len() as i64))
+    }
+
+    pub async fn write_list(&self, manifests: Vec<ManifestMeta>) -> Result<(String, i64)> {
+        let (name, size) = self.write_file("manifest-list", &manifests).await?;
+        self.table.keep_manifest_list(&name, manifests);
+        Ok((name, size))
+    }
+
+    pub async fn write_index(&self, entries: Vec<IndexManifestEntry>) -> Result<String> {
+        let (name, _) = self.write_file("index-manifest", &entries).await?;
+        self.table.keep_index_manifest(&name, entries);
+        Ok(name)
     }
 
     /// Entries keep their order within a partition. Partitions are sorted, so that each manifest covers a narrow range.
@@ -75,6 +90,9 @@ impl<'a> ManifestWriter<'a> {
     async fn write_manifest(&self, entries: &[(&[Datum], &ManifestEntry)]) -> Result<ManifestMeta> {
         let records: Vec<&ManifestEntry> = entries.iter().map(|&(_, entry)| entry).collect();
         let (file_name, file_size) = self.write_file("manifest", records.clone()).await?;
+        if records.len() <= CACHED_ENTRIES {
+            self.table.keep_manifest(&file_name, Manifest::of(&records)?);
+        }
         let (mut min, mut max, mut null_counts) = (Vec::new(), Vec::new(), Vec::new());
         for field in 0..self.partition_types.len() {
             let (nulls, values): (Vec<_>, Vec<_>) =

@@ -4,12 +4,15 @@
 //! snapshot, whoever wrote that, and starts over if another process gets to the next snapshot first.
 
 mod edits;
+mod folders;
 mod live;
 mod manifests;
 mod plan;
+mod precedence;
 mod publish;
 mod queue;
 mod replaced;
+mod schema;
 mod snapshot;
 mod vectors;
 
@@ -19,20 +22,25 @@ use std::time::{Duration, Instant};
 pub use edits::FileEdits;
 pub(crate) use live::LiveBuckets;
 use plan::Verdict;
-pub(crate) use plan::check_same_table;
+use precedence::Claim;
+pub use precedence::Reruns;
+pub(crate) use precedence::give_way;
 use publish::Outcome;
 pub(crate) use queue::{Committers, Hold, Work, hold, submit};
 pub use replaced::PartitionSpec;
 pub(crate) use replaced::Replaced;
+pub(crate) use schema::check_same_table;
 
 use crate::compact::Written;
 use crate::scan::Predicate;
 use crate::spec::{ManifestEntry, Snapshot};
-use crate::write::{NewFiles, Staged, rewrite};
-use crate::{Error, ErrorKind, Result};
+use crate::write::{Base, NewFiles, Staged, rewrite};
+use crate::{Error, ErrorKind, Result, Table};
 
 const DEFAULT_TIMEOUT: Duration = Duration::from_secs(600);
 const LONGEST_PAUSE_MILLIS: u64 = 32;
+/// A commit that has started over this often asks other writers to wait.
+const RETRIES_BEFORE_CLAIM: u32 = 3;
 /// Sequence numbers left free when files are written for the third time, so that busy writers cannot starve them.
 const HEADROOM: i64 = 1 << 30;
 
@@ -76,6 +84,7 @@ impl Change {
             table: self.staged.layout().table.clone(),
             snapshot,
             buckets: entries.map(|entry| (entry.partition.clone(), entry.bucket)).collect(),
+            added: self.staged.entries.iter().map(|entry| entry.file.file_name.clone()).collect(),
             overwriting: overwriting.map(|entry| entry.file.file_name.clone()).collect(),
         }
     }
@@ -107,43 +116,84 @@ impl From<Failure> for Error {
     }
 }
 
+/// Runs what need not precede an acknowledgement: in place on local disk, and otherwise in the background.
+pub(crate) async fn off_the_path(table: &Table, work: impl Future<Output = ()> + Send + 'static) {
+    if table.is_local() { work.await } else { drop(tokio::spawn(work)) }
+}
+
 /// Commits a change, unless `wanted` turns false before it is published.
-async fn commit(mut change: Change, wanted: &(dyn Fn() -> bool + Sync)) -> Result<Written, Failure> {
+async fn commit(change: Change, wanted: &(dyn Fn() -> bool + Sync)) -> Result<Written, Failure> {
     let table = change.staged.layout().table.clone();
+    match contend(&table, change, wanted).await {
+        Err(Failure::Clean(error)) => Err(table.explain(error).await.into()),
+        outcome => outcome,
+    }
+}
+
+async fn contend(table: &Table, mut change: Change, wanted: &(dyn Fn() -> bool + Sync)) -> Result<Written, Failure> {
     let options = &table.schema().options;
     let (started, timeout) = (Instant::now(), options.duration("commit.timeout")?.unwrap_or(DEFAULT_TIMEOUT));
     let max_retries = options.parse("commit.max-retries")?.unwrap_or(u32::MAX);
-    let (mut retries, mut headroom) = (0, 0);
+    // The first attempt reads as little as it can before it writes. If it guessed wrong, publishing finds out.
+    let (mut latest, mut guessing) = (table.probable_snapshot().await?, true);
+    let (mut retries, mut headroom, mut claim) = (0, 0, None);
     loop {
-        let latest = table.latest_snapshot().await?;
-        let metadata = NewFiles::new(table.io());
+        let (parent, metadata) = (latest.as_deref(), NewFiles::new(table.io()));
         let attempt = async {
-            let Verdict::Fits(plan) = plan::plan(&change, latest.as_deref()).await? else { return Ok(None) };
-            snapshot::prepare(&table, latest.as_deref(), plan, &metadata).await.map(Some)
+            let verdict = match parent {
+                Some(parent) if guessing && parent.schema_id <= table.schema().id => {
+                    plan::plan_under(&change, Some(parent), table.schema().id).await?
+                }
+                _ => plan::plan(&change, parent).await?,
+            };
+            let Verdict::Fits(plan) = verdict else { return Ok(None) };
+            snapshot::prepare(table, parent, plan, &metadata).await.map(Some)
         };
         match attempt.await {
             Ok(Some(snapshot)) => {
                 let files = [change.staged.files(), &metadata];
+                let unaltered = async { Ok(!table.io().exists(&table.schema_path(snapshot.schema_id + 1)).await?) };
                 if let Outcome::Published =
-                    publish::publish(&table, latest.as_deref(), &snapshot, files, wanted).await?
+                    publish::publish_if(table, parent, &snapshot, files, wanted, unaltered).await?
                 {
                     return Ok(change.written(snapshot));
                 }
-                let longest = LONGEST_PAUSE_MILLIS.min(1 << retries.min(16));
-                tokio::time::sleep(Duration::from_millis(rand::random_range(0..=longest))).await;
+                if retries > 0 {
+                    let longest = LONGEST_PAUSE_MILLIS.min(1 << retries.min(16));
+                    tokio::time::sleep(Duration::from_millis(rand::random_range(0..=longest))).await;
+                }
             }
             Ok(None) => {
-                change.staged = rewrite(&change.staged, headroom).await?;
+                let is_append = matches!(change.replaced, Replaced::Nothing);
+                let base = if is_append { Base::Latest { headroom } } else { Base::Empty };
+                change.staged = rewrite(&change.staged, base).await?;
                 headroom = HEADROOM;
             }
+            Err(_) if guessing => {}
             // The files of a snapshot can expire once it is no longer the latest.
             Err(error) if error.kind() == ErrorKind::Corrupt && table.latest_snapshot().await? != latest => {}
             Err(error) => return Err(error.into()),
         }
-        if retries >= max_retries || started.elapsed() > timeout {
-            let (name, limits) = (table.name(), "'commit.max-retries' and 'commit.timeout'");
-            return Err(Error::conflict(format!("other writers kept table {name} busy beyond {limits}")).into());
+        if !std::mem::take(&mut guessing) {
+            if retries >= max_retries || started.elapsed() > timeout {
+                let (name, limits) = (table.name(), "'commit.max-retries' and 'commit.timeout'");
+                return Err(Error::conflict(format!("other writers kept table {name} busy beyond {limits}")).into());
+            }
+            retries += 1;
         }
-        retries += 1;
+        if retries >= RETRIES_BEFORE_CLAIM && claim.is_none() {
+            claim = Claim::try_take(table).await;
+        }
+        latest = table.latest_snapshot().await?;
+    }
+}
+
+impl Table {
+    /// A snapshot that is very likely the latest, for work that a commit will check.
+    pub(crate) async fn probable_snapshot(&self) -> Result<Option<Arc<Snapshot>>> {
+        match self.last_seen_snapshot() {
+            Some(seen) if !self.is_local() && self.keeper().is_none() => Ok(Some(seen)),
+            _ => self.latest_snapshot().await,
+        }
     }
 }

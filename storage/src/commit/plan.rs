@@ -6,34 +6,20 @@
 use std::collections::{HashMap, HashSet};
 
 use super::edits::check_levels;
+use super::folders::new_buckets;
 use super::replaced::Test;
+use super::schema::current_schema_id;
 use super::vectors::{VectorFiles, lay_out};
 use super::{Change, LiveBuckets};
 use crate::scan::Predicate;
-use crate::spec::{
-    BinaryRow, BucketMode, CommitKind, FileKind, IndexManifestEntry, ManifestEntry, Snapshot, TableSchema,
-};
+use crate::spec::{BinaryRow, BucketMode, CommitKind, FileKind, IndexManifestEntry, ManifestEntry, Snapshot};
 use crate::write::hash_index::{HashIndex, INDEX_TYPE};
 use crate::write::{Layout, Staged};
-use crate::{Contents, Error, Result, Table, TableView, features};
-
-/// Options that decide where a row goes or what it means. They can change while a table is empty or being rescaled.
-const LAYOUT_OPTIONS: [&str; 10] = [
-    "bucket",
-    "bucket-key",
-    "merge-engine",
-    "changelog-producer",
-    "deletion-vectors.enabled",
-    "force-lookup",
-    "sequence.field",
-    "sequence.field.sort-order",
-    "partition.default-name",
-    "partition.legacy-name",
-];
+use crate::{Contents, Error, ErrorKind, Result, Table, TableView};
 
 pub(super) enum Verdict {
     Fits(Plan),
-    /// Another writer used the same sequence numbers, or put a key in another bucket.
+    /// Another writer used the same sequence numbers, or may have put a key in another bucket or partition.
     Rewrite,
 }
 
@@ -49,17 +35,26 @@ pub(super) struct Plan {
     pub kept_indexes: Option<Vec<IndexManifestEntry>>,
     /// The partition, bucket and content of each new `HASH` index file.
     pub new_indexes: Vec<(BinaryRow, i32, Vec<i32>)>,
+    /// The buckets that get their first live files.
+    pub new_buckets: Vec<(BinaryRow, i32)>,
 }
 
 pub(super) async fn plan(change: &Change, latest: Option<&Snapshot>) -> Result<Verdict> {
+    plan_under(change, latest, current_schema_id(&change.staged.layout().table).await?).await
+}
+
+/// Takes `schema_id` to be the table's current one.
+pub(super) async fn plan_under(change: &Change, latest: Option<&Snapshot>, schema_id: i64) -> Result<Verdict> {
     let staged = &change.staged;
     let table = &staged.layout().table;
-    let schema_id = current_schema_id(table).await?;
     if let Some(read) = &change.read {
         check_unchanged(table, read.as_deref(), latest, &change.read_rows).await?;
     }
     if let Some(lookups) = &staged.lookups {
-        check_unchanged(table, lookups.snapshot.as_deref(), latest, &Predicate::True).await?;
+        match check_unchanged(table, lookups.snapshot.as_deref(), latest, &Predicate::True).await {
+            Err(error) if error.kind() == ErrorKind::Conflict => return Ok(Verdict::Rewrite),
+            outcome => outcome?,
+        }
     }
     let mut plan = Plan {
         kind: match () {
@@ -75,6 +70,7 @@ pub(super) async fn plan(change: &Change, latest: Option<&Snapshot>) -> Result<V
         vectors: VectorFiles::default(),
         kept_indexes: None,
         new_indexes: Vec::new(),
+        new_buckets: Vec::new(),
     };
     let mut indexes = HashMap::new();
     let replaced = change.replaced.test(table.schema(), &staged.entries)?;
@@ -94,11 +90,13 @@ pub(super) async fn plan(change: &Change, latest: Option<&Snapshot>) -> Result<V
             let removed = removed.iter().map(|entry| ManifestEntry { kind: FileKind::Delete, ..(**entry).clone() });
             plan.entries.splice(..0, removed);
         }
+        plan.new_buckets = new_buckets(&plan.entries, |_, _| false);
     } else {
         let written: HashSet<&BinaryRow> = staged.entries.iter().map(|entry| &entry.partition).collect();
         let edited: HashSet<&BinaryRow> = change.edits.files().map(|file| &file.entry.partition).collect();
         let live = LiveBuckets::load(table, latest, |row| written.contains(row) || edited.contains(row)).await?;
         plan.changelog.clone_from(&staged.changelog);
+        plan.new_buckets = new_buckets(&plan.entries, |partition, bucket| !live.files(partition, bucket).is_empty());
         if !staged.assigners.is_empty() {
             indexes = HashIndex::load(table, latest, |row| written.contains(row)).await?;
         }
@@ -138,47 +136,6 @@ pub(super) async fn plan(change: &Change, latest: Option<&Snapshot>) -> Result<V
     }
     plan.kept_indexes = kept_indexes(table, latest, &plan, replaced.as_ref()).await?;
     Ok(Verdict::Fits(plan))
-}
-
-/// Fails unless the folder still holds the table that the writer opened, not a later one of the same name.
-pub(crate) async fn check_same_table(table: &Table) -> Result<()> {
-    let ours = table.schema();
-    let stored = table.io().try_read(&table.schema_path(ours.id)).await?;
-    match stored.map(|json| TableSchema::from_json(&json)).transpose()? {
-        Some(stored) if stored.time_millis == ours.time_millis && stored.fields == ours.fields => Ok(()),
-        Some(_) => Err(Error::conflict(format!("table {} was replaced during the write", table.name()))),
-        None => Err(Error::not_found(format!("table {} was dropped or renamed during the write", table.name()))),
-    }
-}
-
-/// Files carry the id of their own schema, so most changes of schema during a write are harmless.
-async fn current_schema_id(table: &Table) -> Result<i64> {
-    check_same_table(table).await?;
-    let ours = table.schema();
-    let mut id = ours.id;
-    while table.io().exists(&table.schema_path(id + 1)).await? {
-        id += 1;
-    }
-    if id == ours.id {
-        return Ok(id);
-    }
-    let current = table.schema_by_id(id).await?;
-    features::check_write(&current)?;
-    let key_ids = |schema: &TableSchema| -> Result<[Vec<i32>; 2]> {
-        let ids = |columns: Vec<usize>| columns.into_iter().map(|column| schema.fields[column].id).collect();
-        Ok([ids(schema.key_columns()?), ids(schema.partition_columns()?)])
-    };
-    let required: HashSet<i32> = ours.fields.iter().filter(|field| !field.data_type.nullable).map(|f| f.id).collect();
-    let altered = key_ids(ours)? != key_ids(&current)?
-        || LAYOUT_OPTIONS.iter().any(|key| ours.options.get(key) != current.options.get(key))
-        || current.fields.iter().any(|field| !field.data_type.nullable && !required.contains(&field.id));
-    if altered {
-        let name = table.name();
-        return Err(Error::conflict(format!(
-            "the keys, buckets or constraints of table {name} changed during the write"
-        )));
-    }
-    Ok(id)
 }
 
 /// Fails unless these `rows` are the same in `latest` as in `read`. A snapshot that is gone might have changed them.

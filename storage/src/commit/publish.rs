@@ -1,13 +1,14 @@
 //! The step that makes a snapshot the table's next, and finding out for certain whether it did.
 
 use std::collections::HashSet;
+use std::sync::OnceLock;
 
 use super::Failure;
-use super::plan::check_same_table;
+use super::schema::check_same_table;
 use crate::spec::{ManifestMeta, Snapshot};
 use crate::table::Verdict;
 use crate::write::NewFiles;
-use crate::{Error, ErrorKind, Result, Table};
+use crate::{Error, Result, Table};
 
 pub(super) enum Outcome {
     Published,
@@ -23,73 +24,154 @@ pub(super) async fn publish(
     files: [&NewFiles; 2],
     wanted: &(dyn Fn() -> bool + Sync),
 ) -> Result<Outcome, Failure> {
-    let path = table.snapshot_path(snapshot.id);
+    publish_if(table, parent, snapshot, files, wanted, async { Ok(true) }).await
+}
+
+/// Like [`publish`], but the attempt is lost unless `holds` at the last moment.
+pub(super) async fn publish_if(
+    table: &Table,
+    parent: Option<&Snapshot>,
+    snapshot: &Snapshot,
+    files: [&NewFiles; 2],
+    wanted: &(dyn Fn() -> bool + Sync),
+    holds: impl Future<Output = Result<bool>> + Send,
+) -> Result<Outcome, Failure> {
+    // Unless it is set to true, the store is never asked for the snapshot.
+    let goes_ahead = OnceLock::new();
     let ready = async {
-        for files in files {
-            files.durable().await?;
+        let durable = async { files[0].durable().await.and(files[1].durable().await) };
+        let checks = async { futures::try_join!(check_same_table(table), may_follow(table, parent), holds) };
+        // Across a network the checks share the uploads' round trip. On local disk they come as late as they can.
+        let (durable, checks) =
+            if table.is_local() { (durable.await, checks.await) } else { futures::join!(durable, checks) };
+        let ((), follows, holds) = checks?;
+        durable?;
+        if !wanted() {
+            return Err(Error::internal("the write was abandoned"));
         }
-        check_same_table(table).await?;
-        if wanted() { Ok(()) } else { Err(Error::internal("the write was abandoned")) }
+        if *goes_ahead.get_or_init(|| follows && holds) { Ok(()) } else { Err(Error::conflict("the table moved on")) }
     };
-    if let Some(keeper) = table.keeper() {
-        ready.await?;
-        let outcome = match keeper.commit(table, parent, snapshot).await? {
-            Verdict::Lost => return Ok(Outcome::Lost),
+    let created = match table.keeper() {
+        Some(_) => ready.await.map(|()| true),
+        None => table.io().publish_when(&table.snapshot_path(snapshot.id), snapshot.to_json()?.into(), ready).await,
+    };
+    let outcome = match (goes_ahead.get(), table.keeper()) {
+        (None, _) => created.map(|_| Outcome::Lost).map_err(Failure::Clean),
+        (Some(false), _) => Ok(Outcome::Lost),
+        (Some(true), Some(keeper)) => match keeper.commit(table, parent, snapshot).await? {
+            Verdict::Lost => Ok(Outcome::Lost),
             Verdict::Accepted => Ok(Outcome::Published),
             Verdict::Unknown(error) => Err(Failure::Unknown(error)),
-        };
-        files.into_iter().for_each(NewFiles::keep);
-        return outcome;
-    }
-    let stands = match table.io().publish_when(&path, snapshot.to_json()?.into(), ready).await {
-        Ok(false) => Ok(false),
-        Ok(true) => match is_in_history(table, parent, snapshot).await {
-            Ok(false) => table.io().delete(&path).await.map(|()| false),
-            other => other,
         },
-        // The store may have failed after it created the file.
-        Err(error) => match table.snapshot(snapshot.id).await {
-            Ok(stored) if stored.as_deref() != Some(snapshot) => return Err(Failure::Clean(error)),
-            _ => Err(error),
-        },
+        (Some(true), None) => settle(table, parent, snapshot, created).await,
     };
-    if let Ok(false) = stands {
-        return Ok(Outcome::Lost);
+    if let Ok(Outcome::Published) | Err(Failure::Unknown(_)) = outcome {
+        files.into_iter().for_each(NewFiles::keep);
     }
-    files.into_iter().for_each(NewFiles::keep);
-    stands.map_err(Failure::Unknown)?;
-    table.announce_commit();
+    if let (Ok(Outcome::Published), None) = (&outcome, table.keeper()) {
+        table.saw_snapshot(snapshot);
+        table.announce_commit();
+        let (hinted, id) = (table.anchored(), snapshot.id);
+        super::off_the_path(table, async move { write_hint(&hinted, id).await }).await;
+        table.announce(snapshot).await;
+    }
+    outcome
+}
+
+/// Whether the name after `parent` can be free for no other reason than that nobody has taken it.
+async fn may_follow(table: &Table, parent: Option<&Snapshot>) -> Result<bool> {
+    match parent {
+        _ if table.keeper().is_some() => Ok(true),
+        Some(parent) => is_stored(table, parent).await,
+        None => Ok(table.snapshot_ids().await?.is_empty()),
+    }
+}
+
+async fn is_stored(table: &Table, snapshot: &Snapshot) -> Result<bool> {
+    Ok(table.snapshot(snapshot.id).await?.as_deref() == Some(snapshot))
+}
+
+async fn write_hint(table: &Table, id: i64) {
     let hint = format!("{}/LATEST", table.snapshot_dir());
-    if let Err(error) = table.io().replace_hint(&hint, snapshot.id.to_string().into()).await {
+    if let Err(error) = table.io().replace_hint(&hint, id.to_string().into()).await {
         tracing::warn!(%error, "readers will have to list the snapshots");
     }
-    table.announce(snapshot).await;
-    Ok(Outcome::Published)
+}
+
+/// Finds out what came of asking the store to create `ours`, whatever it answered.
+async fn settle(
+    table: &Table,
+    parent: Option<&Snapshot>,
+    ours: &Snapshot,
+    mut created: Result<bool>,
+) -> Result<Outcome, Failure> {
+    let (io, path) = (table.io(), table.snapshot_path(ours.id));
+    // A request that failed may still arrive, so finding nothing proves nothing. Asking again leaves the name taken.
+    if let (Err(error), false) = (&created, table.is_local()) {
+        let again = io.publish(&path, ours.to_json()?.into()).await;
+        created = match again {
+            Err(_) if !is_stored(table, ours).await.unwrap_or(false) => return Err(Failure::Unknown(error.clone())),
+            Err(_) => Ok(true),
+            answer => answer,
+        };
+    }
+    if !matches!(created, Ok(true)) {
+        let unknown = |error| Failure::Unknown(created.clone().err().unwrap_or(error));
+        if !is_stored(table, ours).await.map_err(unknown)? {
+            // It was never there, unless it has expired since, and then so has its parent.
+            let never_there = match parent {
+                Some(parent) => is_stored(table, parent).await.map_err(unknown)?,
+                None => table.snapshot_ids().await.map_err(unknown)?.first().is_none_or(|&first| first == ours.id),
+            };
+            if !never_there && table.disappearance().await.is_none() {
+                return Err(unknown(removed(ours)));
+            }
+            return created.map(|_| Outcome::Lost).map_err(Failure::Clean);
+        }
+        // After a sync that failed, a second one can report a success that is none.
+        created.map_err(Failure::Unknown)?;
+        // A request that was repeated has met its own file.
+        io.sync_dir(&table.snapshot_dir()).await.map_err(Failure::Unknown)?;
+    }
+    if is_in_history(table, parent, ours).await.map_err(Failure::Unknown)? {
+        return Ok(Outcome::Published);
+    }
+    io.delete(&path).await.map(|()| Outcome::Lost).map_err(Failure::Unknown)
 }
 
 /// Whether a snapshot that was just created is part of the table's history.
 ///
 /// That its name was free is not enough: expiry, rollback and DROP free names too.
 async fn is_in_history(table: &Table, parent: Option<&Snapshot>, ours: &Snapshot) -> Result<bool> {
-    if let Some(parent) = parent
-        && table.snapshot(parent.id).await?.as_deref() == Some(parent)
-    {
+    let has_parent = async || if let Some(parent) = parent { is_stored(table, parent).await } else { Ok(false) };
+    if has_parent().await? {
         return Ok(true);
     }
+    let is_joined = is_joined(table, ours).await;
+    // The table may have been renamed, and renamed back.
+    if matches!(is_joined, Ok(true)) || has_parent().await? {
+        return Ok(true);
+    }
+    if is_stored(table, ours).await? {
+        return is_joined;
+    }
+    // If the table has gone, the snapshot came first and went with it.
+    table.disappearance().await.map(|_| true).ok_or_else(|| removed(ours))
+}
+
+/// Whether the history goes on from a snapshot that has no parent.
+async fn is_joined(table: &Table, ours: &Snapshot) -> Result<bool> {
     let ids = table.snapshot_ids().await?;
     if let Some(next) = table.snapshot(ours.id + 1).await? {
         let base = table.manifest_list(&next.base_manifest_list, next.base_manifest_list_size).await?;
         return Ok(file_names(table, &base).await? == file_names(table, &table.data_manifests(ours).await?).await?);
     }
-    if table.snapshot(ours.id).await?.as_deref() != Some(ours) {
-        return Err(Error::internal(format!("snapshot {} was removed as soon as it was written", ours.id)));
-    }
     // Alone, it is the table's first snapshot or its parent has just expired. Beside others, it is cut off from them.
-    match check_same_table(table).await {
-        Ok(()) => Ok(ids == [ours.id]),
-        Err(error) if matches!(error.kind(), ErrorKind::Conflict | ErrorKind::NotFound) => Ok(false),
-        Err(error) => Err(error),
-    }
+    Ok(ids == [ours.id] && is_stored(table, ours).await? && table.disappearance().await.is_none())
+}
+
+fn removed(ours: &Snapshot) -> Error {
+    Error::internal(format!("the history around snapshot {} was removed while it was being written", ours.id))
 }
 
 async fn file_names(table: &Table, manifests: &[ManifestMeta]) -> Result<HashSet<String>> {
@@ -137,8 +219,12 @@ mod tests {
             let (before, files) = (table.snapshot_ids().await?, NewFiles::new(table.io()));
             let parent = snapshots.iter().find(|snapshot| snapshot.id == id - 1);
             let stale = Snapshot { id, commit_user: "late".into(), ..Snapshot::clone(&snapshots[3]) };
-            let outcome = publish(&table, parent.map(AsRef::as_ref), &stale, [&files; 2], &|| true).await;
+            let parent = parent.map(AsRef::as_ref);
+            let outcome = publish(&table, parent, &stale, [&files; 2], &|| true).await;
             assert!(matches!(outcome, Ok(Outcome::Lost)), "snapshot {id}");
+            // The same if the removal came after the last check.
+            let created = table.io().publish(&table.snapshot_path(id), stale.to_json()?.into()).await;
+            assert!(matches!(settle(&table, parent, &stale, created).await, Ok(Outcome::Lost)), "snapshot {id}");
             assert_eq!(table.snapshot_ids().await?, before);
         }
         Ok(())

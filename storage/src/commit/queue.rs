@@ -3,22 +3,22 @@
 //! The task outlives the statements that wait for it, so a commit is never cut off half-way.
 
 use std::collections::hash_map::Entry;
-use std::collections::{HashMap, VecDeque};
+use std::collections::{HashMap, HashSet, VecDeque};
 use std::sync::Arc;
+use std::time::Duration;
 
 use parking_lot::Mutex;
 use tokio::sync::oneshot;
 use tokio_util::sync::CancellationToken;
 
-use super::{Change, Failure, commit};
+use super::precedence::notice_claim;
+use super::{Change, Failure, commit, off_the_path};
 use crate::compact::Written;
-use crate::spec::BucketMode;
 use crate::write::{Base, Buffer, Layout, Staged, Stager};
-use crate::{Error, ErrorKind, Result, Storage, Table};
+use crate::{Error, Result, Storage, Table};
 
 /// The most rows, in bytes, that share a commit.
 const GROUP_BYTES: usize = 64 << 20;
-const LOOKUP_ATTEMPTS: usize = 200;
 
 #[derive(Debug)]
 pub(crate) enum Work {
@@ -31,14 +31,25 @@ pub(crate) enum Work {
 
 type Reply = oneshot::Sender<Result<()>>;
 
-/// The queues, by table location.
-#[derive(Debug, Default)]
-pub(crate) struct Committers(Mutex<HashMap<String, VecDeque<(Work, Reply)>>>);
+#[derive(Debug)]
+pub(crate) struct Committers {
+    /// By table location.
+    queues: Mutex<HashMap<String, VecDeque<(Work, Reply)>>>,
+    /// The paths of the claims that were there when last looked for.
+    pub(super) claimed: Mutex<HashSet<String>>,
+    pub(super) claim_timeout: Duration,
+}
+
+impl Committers {
+    pub fn new(claim_timeout: Duration) -> Self {
+        Self { queues: Mutex::default(), claimed: Mutex::default(), claim_timeout }
+    }
+}
 
 pub(crate) async fn submit(table: &Table, work: Work) -> Result<()> {
     let (reply, outcome) = oneshot::channel();
     let (storage, location) = (table.storage().clone(), table.metadata_dir().to_owned());
-    let idle = match storage.committers.0.lock().entry(location.clone()) {
+    let idle = match storage.committers.queues.lock().entry(location.clone()) {
         Entry::Occupied(mut queue) => {
             queue.get_mut().push_back((work, reply));
             false
@@ -92,7 +103,7 @@ impl Committer {
     }
 
     fn next_turn(&mut self) -> Option<Turn> {
-        let mut queues = self.storage.committers.0.lock();
+        let mut queues = self.storage.committers.queues.lock();
         let queue = queues.get_mut(&self.location)?;
         let (layout, buffer, reply) = match queue.pop_front() {
             Some((Work::Change(change), reply)) => return Some(Turn::Single(change, reply)),
@@ -124,7 +135,7 @@ impl Drop for Committer {
     /// If the task dies, those who wait are told, and the next write starts another.
     fn drop(&mut self) {
         if !self.retired {
-            self.storage.committers.0.lock().remove(&self.location);
+            self.storage.committers.queues.lock().remove(&self.location);
         }
     }
 }
@@ -151,32 +162,29 @@ async fn commit_group(layout: &Arc<Layout>, members: Vec<(Buffer, Reply)>) {
 fn acknowledge(outcome: Result<Written, Failure>, replies: Vec<Reply>) {
     tokio::spawn(async move {
         let outcome = match outcome {
-            Ok(written) => {
-                let (table, schema_id) = (written.table.clone(), written.snapshot.schema_id);
-                written.compact().await;
-                crate::maintain::after_commit(&table, schema_id).await;
-                Ok(())
-            }
+            Ok(written) => follow_up(written).await,
             Err(failure) => Err(Error::from(failure)),
         };
         replies.into_iter().for_each(|reply| drop(reply.send(outcome.clone())));
     });
 }
 
+/// What comes between a commit and its acknowledgement. Fails only if the commit's rows stay hidden.
+pub(super) async fn follow_up(written: Written) -> Result<()> {
+    let (table, schema_id) = (written.table.clone(), written.snapshot.schema_id);
+    let compacted = written.compact().await;
+    let upkeep = table.clone();
+    let upkeep = async move {
+        notice_claim(&upkeep).await;
+        crate::maintain::after_commit(&upkeep, schema_id).await;
+    };
+    off_the_path(&table, upkeep).await;
+    compacted
+}
+
 async fn commit_rows(layout: &Arc<Layout>, members: &[(Buffer, Reply)]) -> Result<Written, Failure> {
     let wanted = || members.iter().all(|(_, reply)| !reply.is_closed());
-    let mut attempt = 0;
-    loop {
-        attempt += 1;
-        match commit(Change::new(stage_rows(layout, members).await?), &wanted).await {
-            // Another process may have moved the keys, so they are looked up again.
-            Err(Failure::Clean(error))
-                if error.kind() == ErrorKind::Conflict
-                    && layout.buckets == BucketMode::CrossPartition
-                    && attempt < LOOKUP_ATTEMPTS => {}
-            outcome => return outcome,
-        }
-    }
+    commit(Change::new(stage_rows(layout, members).await?), &wanted).await
 }
 
 async fn stage_rows(layout: &Arc<Layout>, members: &[(Buffer, Reply)]) -> Result<Staged> {

@@ -1,5 +1,6 @@
 //! Writing the metadata files of the next snapshot.
 
+use super::folders;
 use super::manifests::ManifestWriter;
 use super::plan::Plan;
 use crate::spec::{FileKind, IndexManifestEntry, Snapshot};
@@ -53,22 +54,22 @@ pub(super) async fn prepare(
                 files.write(table.index_path(&entry.file_name), &content).await?;
                 entries.push(entry);
             }
-            if entries.is_empty() { None } else { Some(writer.write_file("index-manifest", &entries).await?.0) }
+            if entries.is_empty() { None } else { Some(writer.write_index(entries).await?) }
         }
     };
     let delta = writer.write_entries(plan.entries.iter().collect()).await?;
-    let (delta_manifest_list, delta_size) = writer.write_file("manifest-list", &delta).await?;
+    let (delta_manifest_list, delta_size) = writer.write_list(delta).await?;
     let mut changelog_list = None;
     if !plan.changelog.is_empty() {
         let manifests = writer.write_entries(plan.changelog.iter().collect()).await?;
-        changelog_list = Some(writer.write_file("manifest-list", &manifests).await?);
+        changelog_list = Some(writer.write_list(manifests).await?);
     }
     let (changelog_manifest_list, changelog_manifest_list_size) = changelog_list.unzip();
     let base = writer.merge(base, plan.merges_manifests).await?;
-    let (base_manifest_list, base_size) = writer.write_file("manifest-list", &base).await?;
+    let (base_manifest_list, base_size) = writer.write_list(base).await?;
 
     let user = table.schema().options.get("commit.user-prefix").map(|prefix| format!("{prefix}_")).unwrap_or_default();
-    Ok(Snapshot {
+    let next = Snapshot {
         version: Some(Snapshot::VERSION),
         id: latest.map_or(1, |latest| latest.id + 1),
         schema_id: plan.schema_id,
@@ -91,5 +92,7 @@ pub(super) async fn prepare(
         watermark: latest.and_then(|latest| latest.watermark),
         statistics: plan.statistics.or_else(|| latest.filter(|l| l.schema_id == plan.schema_id)?.statistics.clone()),
         other: serde_json::Map::new(),
-    })
+    };
+    folders::sync_new(table, latest, &next, &plan.new_buckets, files).await?;
+    Ok(next)
 }

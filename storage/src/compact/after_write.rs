@@ -7,8 +7,13 @@ use super::bucket::{Bucket, BucketId, level};
 use super::round::Request;
 use super::settings::Settings;
 use super::{Strategy, universal};
+use crate::commit::check_same_table;
+use crate::merge::MergeRules;
 use crate::spec::{CommitKind, FileKind, ManifestEntry, Snapshot};
-use crate::{Result, Table};
+use crate::{Error, ErrorKind, Result, Table};
+
+/// How often the compaction that shows a write's rows may fail.
+const MOST_TRIES: usize = 3;
 
 /// A write that has just been committed.
 #[derive(Debug)]
@@ -16,39 +21,68 @@ pub(crate) struct Written {
     pub table: Table,
     pub snapshot: Snapshot,
     pub buckets: HashSet<BucketId>,
+    pub added: HashSet<String>,
     /// The new files, if they replaced their partitions.
     pub overwriting: HashSet<String>,
 }
 
 impl Written {
-    /// Returns when the write may be acknowledged. It stands whatever happens here, so a failure is only logged.
-    pub async fn compact(mut self) {
+    /// Returns when the write may be acknowledged. It stands whatever happens here, so a failure is only logged,
+    /// unless it leaves the write's rows hidden.
+    pub async fn compact(mut self) -> Result<()> {
         self.buckets.retain(|&(_, bucket)| bucket >= 0);
         if self.buckets.is_empty() || self.snapshot.commit_kind == CommitKind::Compact {
-            return;
+            return Ok(());
         }
-        let name = self.table.name().to_owned();
-        if let Err(error) = self.try_compact().await {
-            tracing::warn!(table = name, %error, "the compaction after a write failed");
+        let mut tries = 0;
+        loop {
+            tries += 1;
+            let Err(error) = self.try_compact().await else { return Ok(()) };
+            tracing::warn!(table = self.table.name(), %error, "the compaction after a write failed");
+            if !self.is_hidden().await.unwrap_or(true) {
+                return Ok(());
+            }
+            if tries == MOST_TRIES {
+                let name = self.table.name();
+                // Never a conflict, which would have the statement run twice.
+                let message = format!(
+                    "the write to table {name} is committed, so do not repeat it, but its rows stay hidden until \
+                     the next write or CALL sys.compact: {error}"
+                );
+                return Err(Error::new(ErrorKind::Io, message));
+            }
         }
     }
 
-    async fn try_compact(self) -> Result<()> {
+    /// Whether queries leave out some of the new files.
+    async fn is_hidden(&self) -> Result<bool> {
+        if !MergeRules::new(self.table.schema())?.hides_level_zero() {
+            return Ok(false);
+        }
+        let buckets = Request::new(self.table.clone(), self.buckets.clone(), Strategy::Minor).load().await?;
+        let mut files = buckets.iter().flat_map(|bucket| &bucket.files);
+        let waits = files.any(|file| level(file) == 0 && self.added.contains(&file.entry.file.file_name));
+        // A table that has gone may have been renamed.
+        Ok(waits || self.table.disappearance().await.is_some_and(|error| error.kind() == ErrorKind::NotFound))
+    }
+
+    async fn try_compact(&mut self) -> Result<()> {
+        self.follow_alter().await?;
         let settings = Settings::new(self.table.schema())?;
         if settings.write_only {
             return Ok(());
         }
-        let mut request = Request::new(self.table.clone(), self.buckets, Strategy::Minor);
-        request.unlogged = self.overwriting;
+        let mut request = Request::new(self.table.clone(), self.buckets.clone(), Strategy::Minor);
+        request.unlogged.clone_from(&self.overwriting);
         let mut awaited = settings.awaited;
         if let Some(commits) = settings.full_every_commits
-            && let Some(buckets) = due_for_full(&self.table, self.snapshot, commits, &settings).await?
+            && let Some(buckets) = due_for_full(&self.table, self.snapshot.clone(), commits, &settings).await?
         {
             request.buckets.extend(buckets);
             (request.strategy, awaited) = (Strategy::Full, true);
         }
         if settings.keyed && !awaited {
-            let buckets = request.load().await?;
+            let buckets = request.load_from(Arc::new(self.snapshot.clone())).await?;
             if buckets.iter().all(|bucket| universal::pick(&settings, bucket, Strategy::Minor).is_none()) {
                 return Ok(());
             }
@@ -60,7 +94,22 @@ impl Written {
             compactors.run_later(request);
             return Ok(());
         }
-        compactors.run_now(request.clone()).await.inspect_err(|_| compactors.run_later(request))
+        compactors.run_now(request.clone()).await.inspect_err(|_| compactors.run_later(request))?;
+        // A compaction finds nothing to do in a table that was renamed under it.
+        if settings.rules.hides_level_zero() { check_same_table(&self.table).await } else { Ok(()) }
+    }
+
+    /// An ALTER that hides level 0 compacts before and after it takes effect, and a write may land later still.
+    async fn follow_alter(&mut self) -> Result<()> {
+        let table = &self.table;
+        if table.is_local()
+            && table.io().exists(&table.schema_path(self.snapshot.schema_id + 1)).await?
+            && let Some(altered) = table.reload().await?
+            && MergeRules::new(altered.schema())?.hides_level_zero()
+        {
+            self.table = altered;
+        }
+        Ok(())
     }
 }
 

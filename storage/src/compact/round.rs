@@ -16,7 +16,7 @@ use super::universal::{self, Unit};
 use super::{Strategy, postponed, small_files};
 use crate::commit::{self, Change, FileEdits, Work};
 use crate::scan::SplitFile;
-use crate::spec::{BinaryRow, Options};
+use crate::spec::{BinaryRow, Options, Snapshot};
 use crate::write::{Layout, Staged, cores};
 use crate::{Error, ErrorKind, Result, Table};
 
@@ -33,7 +33,7 @@ pub(super) struct Request {
     /// The files of an overwrite. Like the overwrite itself, their compaction leaves no changelog.
     pub unlogged: HashSet<String>,
     /// The snapshot that was loaded last, which keeps its files from expiring.
-    pub pinned: Option<Arc<crate::spec::Snapshot>>,
+    pub pinned: Option<Arc<Snapshot>>,
 }
 
 enum Task {
@@ -76,6 +76,10 @@ impl Request {
     /// The buckets, in the latest snapshot.
     pub async fn load(&mut self) -> Result<Vec<Bucket>> {
         let Some(snapshot) = self.table.latest_snapshot().await? else { return Ok(Vec::new()) };
+        self.load_from(snapshot).await
+    }
+
+    pub async fn load_from(&mut self, snapshot: Arc<Snapshot>) -> Result<Vec<Bucket>> {
         let partitions: HashSet<&BinaryRow> = self.buckets.iter().map(|(partition, _)| partition).collect();
         let manifests = self.table.data_manifests(&snapshot).await?;
         let mut entries = self.table.live_files(&manifests, |partition| Ok(partitions.contains(partition))).await?;

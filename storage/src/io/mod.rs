@@ -13,7 +13,7 @@ use std::sync::Arc;
 pub use access::{CatalogLock, Credentials, HeldLock};
 use bytes::Bytes;
 pub use file::{InputFile, OutputFile};
-pub use local::LocalStore;
+pub use local::{Disk, DiskDir, DiskFile, LocalStore};
 pub use location::{resolve, split_root, to_uri};
 pub use store::{DirEntry, FileSink, FileStatus, Store, StoreKind};
 use stores::Stores;
@@ -25,6 +25,8 @@ use crate::{Error, Result};
 #[derive(Debug, Clone)]
 pub struct FileIo {
     stores: Arc<Stores>,
+    /// Takes the place of the local store.
+    anchored: Option<Arc<dyn Store>>,
     credentials: Option<Arc<dyn Credentials>>,
     lock: Option<Arc<dyn CatalogLock>>,
 }
@@ -32,19 +34,24 @@ pub struct FileIo {
 /// Local disk.
 impl Default for FileIo {
     fn default() -> Self {
-        Self::over(Arc::new(LocalStore))
+        Self::over(Arc::new(LocalStore::default()))
     }
 }
 
 impl FileIo {
     /// With `store` in place of local disk.
     pub fn over(store: Arc<dyn Store>) -> Self {
-        Self { stores: Arc::new(Stores { local: store, options: Options::default() }), credentials: None, lock: None }
+        Self {
+            stores: Arc::new(Stores { local: store, options: Options::default() }),
+            anchored: None,
+            credentials: None,
+            lock: None,
+        }
     }
 
     pub(crate) fn new(options: &Options) -> Self {
-        let stores = Stores { local: Arc::new(LocalStore), options: options.clone() };
-        Self { stores: Arc::new(stores), credentials: None, lock: None }
+        let stores = Stores { local: Arc::new(LocalStore::default()), options: options.clone() };
+        Self { stores: Arc::new(stores), anchored: None, credentials: None, lock: None }
     }
 
     /// The same stores, reached with these credentials.
@@ -57,13 +64,18 @@ impl FileIo {
         Self { lock: Some(lock), ..self.clone() }
     }
 
+    /// The same stores, on which no write makes the local folder `dir` again once it is gone.
+    pub(crate) fn anchored(&self, dir: &str) -> Self {
+        Self { anchored: self.stores.local.anchored(dir), ..self.clone() }
+    }
+
     pub fn kind(&self, path: &str) -> StoreKind {
         self.stores.kind(path)
     }
 
     async fn store(&self, path: &str) -> Result<Arc<dyn Store>> {
         match (split_root(path).0, &self.credentials) {
-            ("", _) => Ok(self.stores.local.clone()),
+            ("", _) => Ok(self.anchored.as_ref().unwrap_or(&self.stores.local).clone()),
             (root, None) => self.stores.remote(root, None),
             (root, Some(credentials)) => self.stores.remote(root, Some(credentials.options().await?)),
         }

@@ -3,6 +3,7 @@
 use std::fmt::Debug;
 use std::io::Write;
 use std::ops::Range;
+use std::sync::Arc;
 
 use async_trait::async_trait;
 use bytes::Bytes;
@@ -40,6 +41,11 @@ pub enum StoreKind {
 #[async_trait]
 pub trait Store: Debug + Send + Sync {
     fn kind(&self) -> StoreKind;
+
+    /// The same store, but creating a file under `dir` fails if that folder is gone. `None` if it cannot tell.
+    fn anchored(&self, _dir: &str) -> Option<Arc<dyn Store>> {
+        None
+    }
 
     async fn read(&self, path: &str) -> Result<Option<Bytes>>;
 

@@ -52,13 +52,13 @@ pub(super) async fn persist<T, F: Future<Output = Result<T>>>(attempt: impl Fn()
 pub(super) async fn sweep(table: &Table) -> Result<bool> {
     let records = retired(table).await?;
     let Some(newest) = records.last().map(|(_, snapshot)| snapshot.id) else { return Ok(false) };
-    // A power cut must not bring back a snapshot whose files are gone.
+    let (needed, pinned) = persist(|| needed(table, newest)).await?;
+    // A power cut must not bring back a snapshot whose files are gone, nor take one that made them needless.
     for dir in super::references::history_dirs(table).await? {
         for kind in ["snapshot", "tag", "changelog"] {
             table.io().sync_dir(&format!("{dir}/{kind}")).await?;
         }
     }
-    let (needed, pinned) = persist(|| needed(table, newest)).await?;
     // A table that was being renamed would have seemed to need nothing.
     check_same_table(table).await?;
     let (held, records): (Vec<_>, Vec<_>) =

@@ -44,10 +44,31 @@ impl Table {
         Ok(value)
     }
 
+    /// Spares the next statement from reading a file that this process has just written.
+    fn keep_written<T: Send + Sync + 'static>(&self, name: &str, value: T, bytes: usize) {
+        let path = self.manifest_path(name);
+        self.storage.cache.insert(CacheKey::File(path.as_str().into()), Arc::new(value), bytes + path.len());
+    }
+
+    pub(crate) fn keep_manifest_list(&self, name: &str, list: Vec<ManifestMeta>) {
+        let bytes = list_bytes(&list);
+        self.keep_written(name, list, bytes);
+    }
+
+    pub(crate) fn keep_index_manifest(&self, name: &str, entries: Vec<IndexManifestEntry>) {
+        let bytes = index_bytes(&entries);
+        self.keep_written(name, entries, bytes);
+    }
+
+    pub(crate) fn keep_manifest(&self, name: &str, manifest: Manifest) {
+        let bytes = manifest.memory_size();
+        self.keep_written(name, manifest, bytes);
+    }
+
     pub async fn manifest_list(&self, name: &str, size: Option<i64>) -> Result<Arc<Vec<ManifestMeta>>> {
         self.read_cached(name, size, |file| {
             let list: Vec<ManifestMeta> = decode_manifest(file)?;
-            let bytes = list.len() * (size_of::<ManifestMeta>() + 256);
+            let bytes = list_bytes(&list);
             Ok((list, bytes))
         })
         .await
@@ -57,8 +78,7 @@ impl Table {
         let Some(name) = &snapshot.index_manifest else { return Ok(Arc::default()) };
         self.read_cached(name, None, |file| {
             let entries: Vec<IndexManifestEntry> = decode_manifest(file)?;
-            let vectors: usize = entries.iter().flat_map(|entry| &entry.deletion_vectors).map(Vec::len).sum();
-            let bytes = entries.len() * (size_of::<IndexManifestEntry>() + 192) + vectors * 160;
+            let bytes = index_bytes(&entries);
             Ok((entries, bytes))
         })
         .await
@@ -131,4 +151,13 @@ impl Table {
         let (table, meta) = (self.clone(), meta.clone());
         tokio::spawn(async move { table.open_manifest(&meta).await }).await?
     }
+}
+
+fn list_bytes(list: &[ManifestMeta]) -> usize {
+    list.len() * (size_of::<ManifestMeta>() + 256)
+}
+
+fn index_bytes(entries: &[IndexManifestEntry]) -> usize {
+    let vectors: usize = entries.iter().flat_map(|entry| &entry.deletion_vectors).map(Vec::len).sum();
+    entries.len() * (size_of::<IndexManifestEntry>() + 192) + vectors * 160
 }

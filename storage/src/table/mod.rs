@@ -13,7 +13,7 @@ pub use hooks::{CommitListener, HistoryChange, Keeper, PartitionChange, Verdict}
 use parking_lot::Mutex;
 pub use view::{Contents, TableView};
 
-use crate::io::FileIo;
+use crate::io::{FileIo, StoreKind};
 use crate::spec::{BinaryRow, Options, TableSchema, partition_path};
 use crate::{Result, Storage};
 
@@ -82,6 +82,16 @@ impl Table {
         let mut schema = TableSchema::clone(&self.schema);
         schema.options.0.extend(options.0.clone());
         self.with_schema(Arc::new(schema))
+    }
+
+    /// The same table for a writer, whose files must not bring its folder back after a DROP or RENAME.
+    pub(crate) fn anchored(&self) -> Self {
+        Self { io: self.io.anchored(&self.location), ..self.clone() }
+    }
+
+    /// Whether reading a small file costs next to nothing.
+    pub(crate) fn is_local(&self) -> bool {
+        self.io.kind(&self.location) == StoreKind::Local
     }
 
     pub fn storage(&self) -> &Arc<Storage> {

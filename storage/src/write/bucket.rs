@@ -1,10 +1,9 @@
-//! Writing one bucket's rows to files of the target size. This runs on blocking threads.
+//! Writing one bucket's rows to files of the target size. It blocks its thread.
 
 use std::sync::Arc;
 
 use arrow::array::{ArrayRef, AsArray, Int8Array, Int64Array, RecordBatch};
 use arrow::datatypes::Int8Type;
-use tokio::runtime::Handle;
 use tokio_util::sync::CancellationToken;
 
 use super::layout::{FileRole, Layout};
@@ -177,7 +176,7 @@ impl BucketWriter {
         meta.delete_row_count = Some(retractions);
         meta.creation_time_millis = Some(chrono::Utc::now().timestamp_millis());
         stats.describe(&self.layout.stats, &mut meta)?;
-        Handle::current().block_on(shared.files.add(format!("{}/{}", self.dir, meta.file_name), output))?;
+        wait(shared.files.add(format!("{}/{}", self.dir, meta.file_name), output))?;
         self.finished.push(meta);
         Ok(())
     }
@@ -196,10 +195,15 @@ impl OpenFile {
             file_source: Some(i32::from(layout.role == FileRole::Compacted)),
             ..DataFileMeta::default()
         };
-        let output = Handle::current().block_on(layout.table.io().create(&format!("{dir}/{}", meta.file_name)))?;
+        let output = wait(layout.table.io().create(&format!("{dir}/{}", meta.file_name)))?;
         let writer = layout.format.create(output, &layout.file_fields, &layout.compression, &schema.options)?;
         Ok(Self { writer, meta, stats: FileStats::new(&layout.stats), last_key: Vec::new(), retractions: 0 })
     }
+}
+
+/// Unlike the runtime's own `block_on`, this also works inside a task, where the store must not need that thread.
+fn wait<T>(work: impl Future<Output = T>) -> T {
+    futures::executor::block_on(tokio::task::unconstrained(work))
 }
 
 /// Stops short of gathering rows that could be sliced.

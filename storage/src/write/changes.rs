@@ -20,8 +20,8 @@ use crate::compact::{Compaction, Strategy};
 use crate::merge::{MergeEngine, MergeRules};
 use crate::read::{RowId, Scan, ScanRequest, ScanRun};
 use crate::scan::{Predicate, Split};
-use crate::spec::{BucketMode, RowKind};
-use crate::{Contents, Error, Result, TableView};
+use crate::spec::{BucketMode, RowKind, Snapshot};
+use crate::{Contents, Error, Result, Table, TableView};
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub enum RowChange {
@@ -83,7 +83,9 @@ impl RowChanges {
     pub async fn new(view: TableView, intent: &ChangeIntent) -> Result<Self> {
         let schema = view.table.schema();
         let by_version = goes_by_version(&view, intent)?;
-        check_nothing_pending(&view).await?;
+        if let Contents::Snapshot(Some(snapshot)) = &view.contents {
+            check_nothing_pending(&view.table, snapshot).await?;
+        }
         let key_columns = schema.positions(&schema.primary_keys)?;
         let key_fields = key_columns.iter().map(|&key| SortField::new(schema.fields[key].data_type.to_arrow()));
         Ok(Self {
@@ -285,9 +287,8 @@ fn goes_by_version(view: &TableView, intent: &ChangeIntent) -> Result<bool> {
 }
 
 /// Rows that wait in level 0 for a lookup compaction are hidden from the statement, and would undo it later.
-async fn check_nothing_pending(view: &TableView) -> Result<()> {
-    let (table, schema) = (&view.table, view.table.schema());
-    let Contents::Snapshot(Some(snapshot)) = &view.contents else { return Ok(()) };
+pub(super) async fn check_nothing_pending(table: &Table, snapshot: &Snapshot) -> Result<()> {
+    let schema = table.schema();
     if !MergeRules::new(schema)?.hides_level_zero() {
         return Ok(());
     }

@@ -70,7 +70,7 @@ impl Layout {
     }
 
     pub fn of(table: Table, role: FileRole, level: i32) -> Result<Arc<Self>> {
-        let schema = table.schema().clone();
+        let (table, schema) = (table.anchored(), table.schema().clone());
         features::check_write(&schema)?;
         let options = &schema.options;
         let columns = |positions: Vec<usize>| Columns { types: schema.types_of(&positions), positions };

@@ -17,6 +17,7 @@ mod rows;
 mod run;
 mod sink;
 mod sort;
+mod spool;
 mod stage;
 mod stats;
 mod validate;
@@ -36,7 +37,7 @@ pub(crate) use stage::{Base, Staged, Stager};
 pub(crate) use validate::validate_column;
 
 use crate::commit::{self, Change, Replaced, Work};
-pub use crate::commit::{FileEdits, PartitionSpec};
+pub use crate::commit::{FileEdits, PartitionSpec, Reruns};
 use crate::scan::Predicate;
 use crate::spec::{RowKind, Snapshot};
 use crate::{Error, Result, Table};
@@ -133,6 +134,14 @@ impl TableWriter {
         if self.rows == 0 && self.edits.is_empty() && !matches!(self.replaced, Replaced::Matching(_)) {
             return Ok(0);
         }
+        if let Some(Some(read)) = &self.read {
+            let table = &self.layout.table;
+            // Under `write-only` nothing would ever show such rows, and an append leaves them as they are.
+            if !matches!(self.replaced, Replaced::Nothing) || !table.schema().options.is("write-only", "true") {
+                changes::check_nothing_pending(table, read).await?;
+            }
+        }
+        commit::give_way(&self.layout.table).await;
         let blind = matches!(self.replaced, Replaced::Nothing) && self.read.is_none() && self.edits.is_empty();
         let work = if blind && let Some(buffer) = self.sink.take_if_within(SMALL_WRITE_BYTES) {
             Work::Rows(self.layout.clone(), buffer)

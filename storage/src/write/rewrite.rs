@@ -11,11 +11,15 @@ use crate::{Result, evolve};
 const BATCH_ROWS: usize = 16_384;
 
 /// Feeds the rows through a new sink, oldest first, so that they are routed and numbered against the latest snapshot.
-pub(crate) async fn rewrite(staged: &Staged, headroom: i64) -> Result<Staged> {
+pub(crate) async fn rewrite(staged: &Staged, base: Base) -> Result<Staged> {
     let layout = staged.layout();
     let (table, schema) = (&layout.table, layout.table.schema());
     let fields: Vec<DataField> = schema.fields.iter().cloned().chain([DataField::value_kind()]).collect();
-    let mut sink = Sink::new(layout, Base::Latest { headroom })?;
+    let mut sink = Sink::new(layout, base)?;
+    if let Some(spool) = &staged.spool {
+        spool.replay(layout, &mut sink).await?;
+        return sink.finish().await;
+    }
     staged.files().durable().await?;
     // A changelog has the rows as they came, from which both kinds of file follow again.
     for entry in if staged.changelog.is_empty() { &staged.entries } else { &staged.changelog } {

@@ -18,15 +18,18 @@ use super::new_files::NewFiles;
 use super::route::{PartitionRows, route};
 use super::rows::{Buffer, RowId};
 use super::run::RunWriter;
-use crate::Result;
+use super::spool::Spool;
 use crate::commit::{LiveBuckets, check_same_table};
 use crate::spec::{BinaryRow, BucketMode, FileKind, ManifestEntry, POSTPONED_BUCKET, bucket_of};
+use crate::{ErrorKind, Result};
 
 /// A file stays open for the next buffer if its bucket got at least one in this many rows.
 const OPEN_FILES: usize = 128;
 /// Small files wait for the disk rather than for a core, so more of them are written at once.
 const SMALL_FILE_ROWS: usize = 4096;
 const SMALL_FILES_AT_ONCE: usize = 16;
+/// So few rows are encoded in less time than it takes to wake another thread.
+const IN_PLACE_BYTES: usize = 16 << 10;
 
 /// What the new rows come on top of.
 #[derive(Debug, Clone, Copy)]
@@ -48,6 +51,7 @@ pub(crate) struct Staged {
     pub assigners: HashMap<BinaryRow, Assigner>,
     /// Set if keys can move between partitions.
     pub lookups: Option<Lookups>,
+    pub(super) spool: Option<Spool>,
     shared: Arc<Shared>,
 }
 
@@ -60,6 +64,7 @@ impl Staged {
             changelog: Vec::new(),
             assigners: HashMap::new(),
             lookups: None,
+            spool: None,
             shared: Arc::new(shared),
         }
     }
@@ -83,7 +88,7 @@ pub(crate) struct Stager {
     base: Base,
     partitions: IndexMap<BinaryRow, Partition>,
     open_files: Reservation,
-    locator: Option<Locator>,
+    locator: Option<(Locator, Spool)>,
 }
 
 #[derive(Default)]
@@ -122,9 +127,9 @@ impl Stager {
             BucketMode::Postponed => POSTPONED_BUCKET,
             _ => -1,
         };
-        let lookups = locator.map(|locator| locator.lookups);
+        let (lookups, spool) = locator.map(|(locator, spool)| (locator.lookups, spool)).unzip();
         let mut staged =
-            Staged { entries: Vec::new(), changelog: Vec::new(), assigners: HashMap::new(), lookups, shared };
+            Staged { entries: Vec::new(), changelog: Vec::new(), assigners: HashMap::new(), lookups, spool, shared };
         for (partition, state) in partitions {
             for (bucket, writer) in state.buckets {
                 let entry = |file| ManifestEntry {
@@ -142,21 +147,35 @@ impl Stager {
         Ok(staged)
     }
 
-    async fn write(mut self, mut buffer: Buffer, last: bool) -> Result<Self> {
+    async fn write(self, buffer: Buffer, last: bool) -> Result<Self> {
+        let layout = self.shared.layout.clone();
+        match self.try_write(buffer, last).await {
+            Err(error) => Err(layout.table.explain(error).await),
+            written => written,
+        }
+    }
+
+    async fn try_write(mut self, mut buffer: Buffer, last: bool) -> Result<Self> {
         let (layout, rows) = (self.shared.layout.clone(), buffer.rows());
-        // New files would bring back the folders of a dropped table, and of its database.
-        check_same_table(&layout.table).await?;
+        // A long write need not reach its commit to learn that the table has gone.
+        if !last {
+            check_same_table(&layout.table).await?;
+        }
         if layout.buckets == BucketMode::CrossPartition && rows > 0 {
-            let locator = match &mut self.locator {
+            let (locator, _) = match &mut self.locator {
                 Some(locator) => locator,
-                none => none.insert(Locator::new(&layout, matches!(self.base, Base::Empty)).await?),
+                none => {
+                    none.insert((Locator::new(&layout, matches!(self.base, Base::Empty)).await?, Spool::new(&layout)?))
+                }
             };
             locator.look_up(&layout, &buffer).await?;
         }
         let mut locator = self.locator.take();
         let routed = compute(rows, move || {
             let routed = match &mut locator {
-                Some(locator) => locator.place(&layout, &mut buffer),
+                Some((locator, spool)) => {
+                    spool.add(buffer.batches()).and_then(|()| locator.place(&layout, &mut buffer))
+                }
                 None => route(&layout, &buffer),
             };
             routed.map(|routed| (routed, locator, Arc::new(buffer)))
@@ -171,13 +190,15 @@ impl Stager {
         let small = buffer.rows() < jobs.len() * SMALL_FILE_ROWS;
         let at_once = if small { SMALL_FILES_AT_ONCE.max(cores()) } else { cores() };
         let shared = this.shared.clone();
+        let in_place = jobs.len() == 1 && buffer.bytes() <= IN_PLACE_BYTES && shared.layout.table.is_local();
         let runs = futures::stream::iter(jobs).map(move |mut job| {
             let (shared, buffer) = (shared.clone(), buffer.clone());
-            spawn_blocking(move || {
+            let run = move || {
                 let close = close_all || job.rows.len() <= buffer.rows() / OPEN_FILES;
                 job.writer.write(&shared, &buffer, std::mem::take(&mut job.rows))?;
                 if close { job.writer.close(&shared).map(|()| job) } else { Ok(job) }
-            })
+            };
+            async move { if in_place { Ok(run()) } else { spawn_blocking(run).await } }
         });
         // All jobs end before an error is returned, so that no file appears after the clean-up.
         let mut runs = runs.buffer_unordered(at_once);
@@ -205,11 +226,24 @@ impl Stager {
         let (mut live, mut indexes) = (LiveBuckets::default(), HashMap::new());
         // The files of an append table are numbered by the commit.
         if matches!(self.base, Base::Latest { .. }) && layout.is_keyed() && !unseen.is_empty() {
-            let snapshot = table.latest_snapshot().await?;
-            live = LiveBuckets::load(table, snapshot.as_deref(), |row| unseen.contains(row)).await?;
-            if layout.buckets == BucketMode::Dynamic {
-                indexes = HashIndex::load(table, snapshot.as_deref(), |row| unseen.contains(row)).await?;
-            }
+            let mut snapshot = table.probable_snapshot().await?;
+            (live, indexes) = loop {
+                let is_unseen = |row: &BinaryRow| unseen.contains(row);
+                let indexed = snapshot.as_deref().filter(|_| layout.buckets == BucketMode::Dynamic);
+                let loaded = futures::try_join!(
+                    LiveBuckets::load(table, snapshot.as_deref(), is_unseen),
+                    HashIndex::load(table, indexed, is_unseen)
+                );
+                match loaded {
+                    // The files of a snapshot can expire once it is no longer the latest.
+                    Err(error) if error.kind() == ErrorKind::Corrupt => {
+                        if std::mem::replace(&mut snapshot, table.latest_snapshot().await?) == snapshot {
+                            return Err(error);
+                        }
+                    }
+                    loaded => break loaded?,
+                }
+            };
         }
         for row in routed.iter().map(|rows| &rows.partition).filter(|row| unseen.contains(row)) {
             let mut partition = Partition { highest_sequence: live.highest_sequences(row), ..Partition::default() };

@@ -76,7 +76,7 @@ impl History {
         let columns = ["part INT", id, "line INT", "version INT", "amount BIGINT", "note STRING"];
         println!("{id}, {:?}", self.options);
         let warehouse = Warehouse::new(&columns, &self.options).await;
-        let cramped = StorageConfig { cache_bytes: 32 << 10, write_buffer_bytes: 16 << 10 };
+        let cramped = StorageConfig { cache_bytes: 32 << 10, write_buffer_bytes: 16 << 10, ..StorageConfig::default() };
         let processes = [warehouse.open().await, warehouse.open_with(cramped).await];
         let mut past = Vec::new();
         for _ in 0..COMMITS {

@@ -25,8 +25,22 @@ pub fn name() -> Identifier {
     Identifier::new("default", "t")
 }
 
+/// `columns` are like `id INT NOT NULL`, and `options` like `primary-key=id`. Of two with one key, the later counts.
+pub fn definition(columns: &[&str], options: &[&str]) -> TableDefinition {
+    let field = |column: &&str| {
+        let (name, data_type) = column.split_once(' ').unwrap();
+        let data_type = serde_json::from_str(data_type).or_else(|_| serde_json::from_value(data_type.into()));
+        DataField::new(0, name, data_type.unwrap())
+    };
+    let options = options.iter().map(|option| option.split_once('=').unwrap());
+    TableDefinition {
+        fields: columns.iter().map(field).collect(),
+        options: Options(options.map(|(key, value)| (key.to_owned(), value.to_owned())).collect()),
+        ..TableDefinition::default()
+    }
+}
+
 impl Warehouse {
-    /// `columns` are like `id INT NOT NULL`, and `options` like `primary-key=id`.
     pub async fn new(columns: &[&str], options: &[&str]) -> Self {
         let warehouse = Self(TempDir::new().unwrap());
         warehouse.open().await.create(columns, options).await;
@@ -81,18 +95,8 @@ impl Warehouse {
 
 impl Process {
     pub async fn create(&self, columns: &[&str], options: &[&str]) {
-        let field = |column: &&str| {
-            let (name, data_type) = column.split_once(' ').unwrap();
-            let data_type = serde_json::from_str(data_type).or_else(|_| serde_json::from_value(data_type.into()));
-            DataField::new(0, name, data_type.unwrap())
-        };
         // A background compaction would add snapshots and files at any moment, and drop tombstones that still count.
-        let options = options.iter().chain(&["write-only=true"]).map(|option| option.split_once('=').unwrap());
-        let definition = TableDefinition {
-            fields: columns.iter().map(field).collect(),
-            options: Options(options.map(|(key, value)| (key.to_owned(), value.to_owned())).collect()),
-            ..TableDefinition::default()
-        };
+        let definition = definition(columns, &[&["write-only=true"], options].concat());
         self.0.create_table(&name(), definition, CreateMode::Create).await.unwrap();
     }
 

@@ -30,8 +30,7 @@ pub(super) async fn execute(session: &Session, parsed: &Parsed, change: &Change,
     let Some(first) = bound.rows().next() else { return Ok(0) };
     // Taking turns spares this process's own statements from rerunning on account of one another.
     let _turn = session.take_turn(&change.table).await?;
-    sink::rerun_on_conflict(|| async {
-        let table = sink::target(session, &change.table).await?;
+    sink::rerun_on_conflict(session, &change.table, |table| async {
         Run::new(session, parsed, change, table, first).await?.apply(bound, first).await
     })
     .await

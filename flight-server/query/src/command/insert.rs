@@ -47,11 +47,10 @@ pub(super) async fn execute(session: &Session, parsed: &Parsed, insert: &Insert,
     if bound.row_count() == 0 {
         return Ok(0);
     }
-    sink::rerun_on_conflict(|| attempt(session, parsed, insert, bound)).await
+    sink::rerun_on_conflict(session, &insert.table, |table| attempt(session, parsed, insert, bound, table)).await
 }
 
-async fn attempt(session: &Session, parsed: &Parsed, insert: &Insert, bound: &Bound) -> Result<u64> {
-    let table = sink::target(session, &insert.table).await?;
+async fn attempt(session: &Session, parsed: &Parsed, insert: &Insert, bound: &Bound, table: Table) -> Result<u64> {
     let fixed = partition::resolve(session, &table, &insert.partition)?;
     let names_all = fixed.0.len() == table.schema().partition_keys.len();
     let mode = match insert.overwrite {

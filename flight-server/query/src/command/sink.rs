@@ -1,7 +1,6 @@
 //! Brings rows to a table's columns and types, and writes them as one commit. Every write ends here.
 
 use std::sync::Arc;
-use std::time::Duration;
 
 use arrow::array::{ArrayRef, RecordBatch, new_empty_array, new_null_array};
 use arrow::compute::is_null;
@@ -11,7 +10,7 @@ use futures::TryStreamExt;
 use paimon_storage::Table;
 use paimon_storage::history::branch_of_suffix;
 use paimon_storage::spec::{DataField, find_field};
-use paimon_storage::write::{PartitionSpec, TableWriter};
+use paimon_storage::write::{PartitionSpec, Reruns, TableWriter};
 
 use super::nested_names::order_like;
 use crate::engine::kernels::cast::{CastMode, Caster};
@@ -38,18 +37,24 @@ pub(super) async fn target(session: &Session, name: &[String]) -> Result<Table> 
     Ok(table.with_schema(Arc::new(schema)))
 }
 
-/// Runs a write again while other writers get in its way.
-pub(super) async fn rerun_on_conflict<F: Future<Output = Result<u64>>>(attempt: impl Fn() -> F) -> Result<u64> {
-    const MAX_ATTEMPTS: u64 = 50;
-    for attempts in 1..MAX_ATTEMPTS {
-        match attempt().await {
-            Err(error) if error.kind() == ErrorKind::Aborted => {
-                tokio::time::sleep(Duration::from_millis(attempts)).await
-            }
-            outcome => return outcome,
+/// Runs a write to the table `name` again while other writers get in its way.
+pub(super) async fn rerun_on_conflict<F: Future<Output = Result<u64>>>(
+    session: &Session,
+    name: &[String],
+    attempt: impl Fn(Table) -> F,
+) -> Result<u64> {
+    let mut reruns = Reruns::default();
+    loop {
+        let table = target(session, name).await?;
+        let error = match reruns.run(Box::pin(attempt(table.clone()))).await {
+            Err(error) if error.kind() == ErrorKind::DataLoss => table.disappearance().await.map_or(error, Error::from),
+            Err(error) => error,
+            done => return done,
+        };
+        if error.kind() != ErrorKind::Aborted || !reruns.lost(&table).await {
+            return Err(error);
         }
     }
-    attempt().await
 }
 
 pub(super) fn in_column(field: &DataField) -> impl Fn(Error) -> Error + use<'_> {

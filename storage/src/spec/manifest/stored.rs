@@ -2,13 +2,13 @@
 //!
 //! Finding where each entry starts costs a fraction of building it, and a query on a large table wants few.
 
-use std::sync::{Arc, OnceLock};
+use std::sync::{Arc, LazyLock, OnceLock};
 
 use bytes::Bytes;
 use indexmap::IndexMap;
 
 use super::{ManifestEntry, ManifestRecord};
-use crate::avro::{Decoder, Header, Shape, damaged};
+use crate::avro::{Decoder, Encoder, Header, Shape, damaged};
 use crate::spec::BinaryRow;
 use crate::{Error, Result};
 
@@ -17,7 +17,7 @@ const BLOCKS_PER_THREAD: usize = 16;
 
 /// The entries of each partition keep their order in the file.
 pub struct Manifest {
-    shape: Shape,
+    shape: Arc<Shape>,
     blocks: Vec<Bytes>,
     partitions: IndexMap<BinaryRow, Group>,
 }
@@ -54,6 +54,21 @@ impl Manifest {
             }
             Ok::<_, Error>(located)
         })?;
+        Ok(Self::of_blocks(Arc::new(shape), located))
+    }
+
+    /// What opening a file of these entries would give, without a header to parse or a block to decompress.
+    pub(crate) fn of(entries: &[&ManifestEntry]) -> Result<Self> {
+        static SHAPE: LazyLock<Result<Arc<Shape>>> = LazyLock::new(|| {
+            Shape::parse(&serde_json::from_str(ManifestEntry::SCHEMA).map_err(Error::internal)?).map(Arc::new)
+        });
+        let (shape, mut block) = (SHAPE.clone()?, Encoder::default());
+        entries.iter().for_each(|entry| entry.encode(&mut block));
+        let block = locate(block.into_bytes(), entries.len() as i64, &shape)?;
+        Ok(Self::of_blocks(shape, vec![block]))
+    }
+
+    fn of_blocks(shape: Arc<Shape>, located: Vec<Block>) -> Self {
         let (mut blocks, mut partitions) = (Vec::new(), IndexMap::<BinaryRow, Group>::new());
         for (number, (block, entries)) in (0..).zip(located) {
             blocks.push(block);
@@ -61,7 +76,7 @@ impl Manifest {
                 partitions.entry(BinaryRow::from_serialized(partition)).or_default().starts.push((number, offset));
             }
         }
-        Ok(Self { shape, blocks, partitions })
+        Self { shape, blocks, partitions }
     }
 
     pub(crate) fn partitions(&self) -> impl Iterator<Item = &BinaryRow> {

@@ -12,7 +12,7 @@ use paimon_storage::compact::{Compaction, Strategy};
 use paimon_storage::merge::MergeRules;
 use paimon_storage::scan::Predicate;
 use paimon_storage::spec::{BinaryRow, BucketMode, Options, RowKind, SchemaChange, TableSchema, arrow_schema};
-use paimon_storage::write::{PartitionSpec, TableWriter, WriteMode};
+use paimon_storage::write::{PartitionSpec, Reruns, TableWriter, WriteMode};
 use paimon_storage::{Contents, Table, TableView};
 
 use super::cluster::Order;
@@ -21,17 +21,14 @@ use crate::engine::bind::Typed;
 use crate::engine::scan::PaimonTable;
 use crate::{Error, ErrorKind, Result, Rows, Session};
 
-/// How often a rewrite runs before the client hears that other writers keep changing what it read.
-const MAX_ATTEMPTS: usize = 5;
-
-async fn retried<F: Future<Output = Result<()>>>(attempt: impl Fn() -> F) -> Result<()> {
-    for _ in 1..MAX_ATTEMPTS {
-        match attempt().await {
-            Err(error) if error.kind() == ErrorKind::Aborted => {}
+async fn retried<F: Future<Output = Result<()>>>(table: &Table, attempt: impl Fn() -> F) -> Result<()> {
+    let mut reruns = Reruns::default();
+    loop {
+        match reruns.run(Box::pin(attempt())).await {
+            Err(error) if error.kind() == ErrorKind::Aborted && reruns.lost(table).await => {}
             outcome => return outcome,
         }
     }
-    attempt().await
 }
 
 /// Replaces the files that it read and no others, so rows that arrive meanwhile stay.
@@ -41,7 +38,7 @@ pub(super) async fn sort(
     chosen: Option<&HashSet<BinaryRow>>,
     order: &Order,
 ) -> Result<()> {
-    retried(|| async {
+    retried(table, || async {
         let view = stored_rows(table).await?;
         let mut writer = TableWriter::new(table.clone(), WriteMode::Append).await?;
         let plan = view.plan(&Predicate::True).await?;
@@ -89,7 +86,7 @@ pub(super) async fn rescale(arguments: Arguments<'_>) -> Result<()> {
         )));
     }
     let spec = spec.unwrap_or_default();
-    retried(|| redistribute(&session, &table, &spec, buckets)).await?;
+    retried(&table, || redistribute(&session, &table, &spec, buckets)).await?;
     if alters {
         let (catalog, name) = session.resolve_table(&name)?;
         let change = SchemaChange::SetOption { key: "bucket".to_owned(), value: buckets.to_string() };
