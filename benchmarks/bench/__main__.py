@@ -30,6 +30,7 @@ def parse_arguments() -> argparse.Namespace:
     add("--suites", nargs="+", choices=SUITES, default=list(SUITES), help="what to time")
     add("--peers", nargs="*", choices=PEERS, default=list(PEERS), help="whom to compare with")
     add("--binary", type=Path, help="the server to time, in place of a new release build")
+    add("--baseline", type=Path, help="another build of the server, for the suite tpch")
     add("--data", type=Path, default=TARGET / "benchmark-data", help="kept between runs")
     add("--scale", type=float, default=1, help="of TPC-H, and of the file and table counts")
     add("--repeats", type=int, default=7, help="timed runs of each query")
@@ -63,7 +64,12 @@ def main() -> int:
         progress(f"suite {suite}")
         figures: list[Figure] = []
         with tempfile.TemporaryDirectory(dir=data.directory) as scratch:
-            settings = arguments.peers, arguments.spark_connector, arguments.repeats
+            settings = (
+                arguments.peers,
+                arguments.spark_connector,
+                arguments.repeats,
+                arguments.baseline,
+            )
             try:
                 # One at a time, to keep the figures that come before a failure.
                 for figure in SUITES[suite](Context(binary, data, Path(scratch), *settings)):

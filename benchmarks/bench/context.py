@@ -25,6 +25,7 @@ class Context:
     peers: Sequence[str]
     spark_connector: str
     repeats: int
+    baseline: Path | None
 
     def only(self, peer: str) -> list[str]:
         """`peer`, if it was selected."""
@@ -49,7 +50,10 @@ class Context:
             with self.serve(warehouse) as server, server.connect() as client:
                 yield PaimonFlight(client)
         else:
-            arguments = {SPARK: (warehouse, self.spark_connector), DUCKDB: (self.data.merged,)}
+            arguments = {
+                SPARK: (warehouse, self.spark_connector),
+                DUCKDB: ({"lineitem": self.data.merged},),
+            }
             with in_new_process(engine, *arguments.get(engine, (warehouse,))) as peer:
                 yield peer
 

@@ -1,4 +1,4 @@
-"""Generated data that outlives a run: TPC-H `lineitem` as Parquet, and tables that Java wrote."""
+"""Generated data that outlives a run: TPC-H as Parquet, and tables that Java wrote."""
 
 from __future__ import annotations
 
@@ -44,6 +44,25 @@ FOLDING_ENGINES: dict[str, dict[str, str]] = {
     },
 }
 CHANGED_COLUMNS = ("l_quantity", "l_extendedprice")
+TPCH_KEYS = {
+    "customer": ("c_custkey",),
+    "lineitem": KEY,
+    "nation": ("n_nationkey",),
+    "orders": ("o_orderkey",),
+    "part": ("p_partkey",),
+    "partsupp": ("ps_partkey", "ps_suppkey"),
+    "region": ("r_regionkey",),
+    "supplier": ("s_suppkey",),
+}
+# The tables that get upserts, and the columns that those change.
+TPCH_CHANGES = {"lineitem": CHANGED_COLUMNS, "orders": ("o_totalprice",)}
+SQL_TYPES = {
+    pa.int32(): "INT",
+    pa.int64(): "BIGINT",
+    pa.date32(): "DATE",
+    pa.decimal128(15, 2): "DECIMAL(15,2)",
+    pa.string(): "STRING",
+}
 
 
 class Data:
@@ -58,8 +77,7 @@ class Data:
     @property
     def commits(self) -> list[Path]:
         """Parquet files: all of `lineitem`, then each upsert."""
-        directory = self._part("tpch", self._generate_tpch)
-        return [directory / f"commit-{number}.parquet" for number in range(UPSERTS + 1)]
+        return self._commits("lineitem")
 
     @property
     def merged(self) -> Path:
@@ -83,6 +101,21 @@ class Data:
             _generate("load", paimon, "lineitem", *self.commits)
 
         return self._warehouse("upserted", fill)
+
+    def tpch(self) -> Path:
+        """A warehouse with all tables of TPC-H, each with its primary key."""
+
+        def fill(paimon: JavaPaimon) -> None:
+            for table, key in TPCH_KEYS.items():
+                commits = self._commits(table)
+                columns = (f"{f.name} {SQL_TYPES[f.type]}" for f in pq.read_schema(commits[0]))
+                paimon.create(table, ", ".join(columns), primary_key=key, options=KEY_OPTIONS)
+                _generate("load", paimon, table, *commits)
+
+        return self._warehouse("all-tables", fill)
+
+    def tpch_merged(self) -> dict[str, Path]:
+        return {table: self._commits(table)[0].with_name("merged.parquet") for table in TPCH_KEYS}
 
     def folding(self) -> Path:
         """A warehouse with `lineitem_partial` and `lineitem_aggregated`.
@@ -152,20 +185,25 @@ class Data:
                 partial.rename(path)
         return path
 
-    def _generate_tpch(self, directory: Path) -> None:
-        flags = ["-s", str(self.scale), "--tables", "lineitem", "--output-dir", str(directory)]
+    def _commits(self, table: str) -> list[Path]:
+        name = "tpch" if table == "lineitem" else f"tpch-{table}"
+        directory = self._part(name, lambda directory: self._generate_tpch(table, directory))
+        return sorted(directory.glob("commit-*.parquet"))
+
+    def _generate_tpch(self, table: str, directory: Path) -> None:
+        flags = ["-s", str(self.scale), "--tables", table, "--output-dir", str(directory)]
         subprocess.run(["tpchgen-cli", "parquet", *flags], check=True, capture_output=True)
-        generated = directory / "lineitem.parquet"
+        generated = directory / f"{table}.parquet"
         rows = pq.read_table(generated)
         generated.unlink()
         plain = {pa.string_view(): pa.string()}
         rows = rows.cast(pa.schema((f.name, plain.get(f.type, f.type)) for f in rows.schema))
         pq.write_table(rows, directory / "commit-0.parquet", compression="zstd")
         random = np.random.default_rng(0)
-        for number in range(1, UPSERTS + 1):
+        for number in range(1, UPSERTS + 1) if table in TPCH_CHANGES else ():
             chosen = pa.array(random.random(len(rows)) < UPSERT_FRACTION)
             # A reader that picks a stale version gets a different sum.
-            for name in CHANGED_COLUMNS:
+            for name in TPCH_CHANGES[table]:
                 old = rows[name]
                 new = pc.if_else(chosen, pc.add(old, Decimal(1)).cast(old.type), old)
                 rows = rows.set_column(rows.schema.get_field_index(name), name, new)

@@ -18,7 +18,7 @@ import pyarrow.parquet as pq
 from bench.answers import Answer, summarise
 from harness import Client, java
 
-RUST, SPARK, DUCKDB = "paimon-rust", "spark", "duckdb"
+RUST, SPARK, DUCKDB, DATAFUSION = "paimon-rust", "spark", "duckdb", "datafusion"
 PEERS = (RUST, SPARK)
 # ADBC sends batches as they come, and refuses one over 16 MB.
 INGEST_BATCH_ROWS = 65_536
@@ -132,21 +132,42 @@ class Spark(Writer):
 class DuckDb(Engine):
     """Reads the merged rows from plain Parquet: no merge, no wire and no Paimon code."""
 
-    def __init__(self, merged: Path) -> None:
+    def __init__(self, tables: Mapping[str, Path]) -> None:
         import duckdb
 
         self.connection = duckdb.connect()
-        self.connection.read_parquet(str(merged)).create_view("lineitem")
+        for table, merged in tables.items():
+            self.connection.read_parquet(str(merged)).create_view(table)
 
     def fetch(self, sql: str) -> pa.Table:
         return self.connection.sql(sql).to_arrow_table()
+
+
+class DataFusion(Engine):
+    """The server's query engine on plain Parquet, with its own semantics in place of Spark's."""
+
+    def __init__(self, tables: Mapping[str, Path]) -> None:
+        from datafusion import SessionConfig, SessionContext
+
+        exact = {"datafusion.sql_parser.parse_float_as_decimal": "true"}
+        self.context = SessionContext(SessionConfig(exact))
+        for table, merged in tables.items():
+            self.context.register_parquet(table, str(merged))
+
+    def fetch(self, sql: str) -> pa.Table:
+        return self.context.sql(sql).to_arrow_table()
 
 
 class _Host(BaseManager):
     pass
 
 
-for _name, _engine in {RUST: PaimonRust, SPARK: Spark, DUCKDB: DuckDb}.items():
+for _name, _engine in {
+    RUST: PaimonRust,
+    SPARK: Spark,
+    DUCKDB: DuckDb,
+    DATAFUSION: DataFusion,
+}.items():
     _Host.register(_name, _engine)
 
 

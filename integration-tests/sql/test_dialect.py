@@ -39,9 +39,10 @@ def test_what_is_not_implemented_is_refused_by_name(db):
         ("CREATE EXTERNAL TABLE e STORED AS CSV LOCATION 'in.csv'", "EXTERNAL"),
         ("INSERT OVERWRITE DIRECTORY 'out' SELECT 1", "DIRECTORY"),
         ("SELECT * FROM t TABLESAMPLE (1 PERCENT)", "TABLESAMPLE"),
-        ("SELECT * FROM t LATERAL VIEW explode(xs) x AS v", "LATERAL VIEW"),
-        ("SELECT id FROM t GROUP BY id WITH ROLLUP", "ROLLUP"),
-        ("SELECT id FROM t EXCEPT ALL SELECT 1", "EXCEPT ALL"),
+        ("SELECT DISTINCT ON (id) id FROM t", "DISTINCT ON"),
+        ("SELECT (SELECT id FROM t QUALIFY id > 1)", "QUALIFY"),
+        ("WITH RECURSIVE r AS (SELECT 1) SELECT * FROM r", "RECURSIVE"),
+        ("WITH r AS (SELECT rand() AS x) SELECT * FROM r a, r b", "random"),
         ("SELECT * FROM t FOR UPDATE", "FOR"),
         ("CALL sys.migrate_table(table => 't')", "migrate_table"),
         ("SET spark.sql.ansi.enabled = false", "ansi"),
@@ -75,7 +76,7 @@ def test_large_statements_run_and_excessive_ones_are_refused(db):
         ("SELECT " + "NOT " * 100_000 + "true", "operators"),
         ("SELECT " + "nullif(" * 60 + "rand()" + ", 1)" * 60, "complex"),
         (f"WITH c0 AS (SELECT 1 AS a){doubling} SELECT * FROM c40", "subqueries"),
-        ("SELECT * FROM " + "((SELECT * FROM " * 30, "nested"),
+        ("SELECT * FROM " + "((SELECT * FROM " * 40, "nested"),
         ("SELECT $70000", "65535"),
     ]:
         with refused(cause, code="INVALID_ARGUMENT"):

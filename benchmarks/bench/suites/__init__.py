@@ -15,12 +15,14 @@ from bench.suites import (
     planning,
     scan,
     serving,
+    tpch,
     write,
 )
 
 SUITES: dict[str, Callable[[Context], Iterator[Figure]]] = {
     "scan-java": scan.java_files,
     "scan-own": scan.own_files,
+    "tpch": tpch.run,
     "write": write.run,
     "folding": folding.run,
     "changes": changes.run,

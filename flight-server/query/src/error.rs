@@ -115,6 +115,10 @@ impl From<ParserError> for Error {
 impl From<&ParserError> for Error {
     fn from(error: &ParserError) -> Self {
         match error {
+            // Inside an expression, a refusal has to travel as the parser's error.
+            ParserError::ParserError(message) if message.ends_with(" is not supported") => {
+                Self::new(ErrorKind::Unimplemented, message)
+            }
             ParserError::TokenizerError(message) | ParserError::ParserError(message) => {
                 Self::invalid(format!("Syntax error: {message}"))
             }

@@ -92,7 +92,7 @@ pub(super) fn parse(parser: &mut Parser) -> Result<Change> {
         return Ok(Change { with: None, table, alias, source: None, condition, clauses });
     }
     parser.expect_keyword_is(K::USING)?;
-    let source = Some(parser.parse_table_factor()?);
+    let source = Some(super::query::factor(parser)?);
     parser.expect_keyword_is(K::ON)?;
     let condition = Some(parser.parse_expr()?);
     let mut clauses: Vec<Clause> = Vec::new();

@@ -10,7 +10,7 @@ use datafusion::sql::sqlparser::keywords::Keyword as K;
 use datafusion::sql::sqlparser::parser::{Parser, ParserError};
 use datafusion::sql::sqlparser::tokenizer::{Token, TokenWithSpan};
 
-use super::{Escapes, ddl, lexer, tokens};
+use super::{Escapes, ddl, lexer, query, tokens};
 use crate::{Error, Result};
 
 type Parse<T> = Result<T, ParserError>;
@@ -52,25 +52,15 @@ impl Dialect for SparkDialect {
 
     enabled!(
         supports_bang_not_operator,
-        supports_cte_without_as,
         supports_filter_during_aggregation,
-        supports_group_by_expr,
-        supports_group_by_with_modifier,
         supports_lambda_functions,
         supports_order_by_all,
-        supports_parens_around_table_factor,
-        supports_select_item_multi_column_alias,
         supports_struct_literal,
         supports_table_versioning,
-        supports_values_as_table_factor,
         supports_window_function_null_treatment_arg,
         allow_extract_custom,
         allow_extract_single_quotes,
     );
-
-    fn is_table_factor(&self, _: &K, _: &mut Parser) -> bool {
-        true
-    }
 
     fn get_next_precedence(&self, parser: &Parser) -> Option<Parse<u8>> {
         // Spark binds || like + and -.
@@ -80,10 +70,13 @@ impl Dialect for SparkDialect {
     fn parse_prefix(&self, parser: &mut Parser) -> Option<Parse<Expr>> {
         let Some(fuel) = self.fuel.get().checked_sub(1) else { return Some(Err(ParserError::RecursionLimitExceeded)) };
         self.fuel.set(fuel);
-        prefix(parser).transpose()
+        query::operand(parser, |level| self.prec_value(level)).transpose().or_else(|| prefix(parser).transpose())
     }
 
     fn parse_infix(&self, parser: &mut Parser, left: &Expr, precedence: u8) -> Option<Parse<Expr>> {
+        if let Some(test) = query::in_test(parser, left).or_else(|| like_several(parser, left)) {
+            return Some(test);
+        }
         if parser.parse_keyword(K::DIV) {
             let op = BinaryOperator::MyIntegerDivide;
             let right = parser.parse_subexpr(precedence);
@@ -154,8 +147,10 @@ fn prefix(parser: &mut Parser) -> Parse<Option<Expr>> {
         K::INTERVAL if before_string || before_number => interval(parser)?,
         K::TRUE | K::FALSE | K::NULL => Expr::Value(parser.parse_value()?),
         K::CASE | K::NOT => return Ok(None),
-        K::EXISTS | K::EXTRACT | K::OVERLAY | K::POSITION | K::STRUCT | K::SUBSTR | K::SUBSTRING | K::TRIM
-            if is_call =>
+        K::STRUCT if is_call => return Ok(None),
+        K::TRIM if is_call && has_keyword_arguments(parser) => trim(parser)?,
+        K::EXTRACT | K::OVERLAY | K::POSITION | K::SUBSTR | K::SUBSTRING
+            if is_call && has_keyword_arguments(parser) =>
         {
             return Ok(None);
         }
@@ -178,6 +173,57 @@ fn prefix(parser: &mut Parser) -> Parse<Option<Expr>> {
         }
         _ if parser.peek_nth_token_ref(1).token == Token::Arrow => return Ok(None),
         _ => Expr::Identifier(parser.parse_identifier()?),
+    }))
+}
+
+/// Whether the call that comes next separates its arguments with FROM or IN, as in `position(a IN b)`.
+fn has_keyword_arguments(parser: &Parser) -> bool {
+    let mut depth = 0;
+    for index in parser.index() + 2.. {
+        match (&parser.token_at(index).token, depth) {
+            (Token::EOF, _) | (Token::RParen | Token::Comma, 0) => break,
+            (Token::LParen, _) => depth += 1,
+            (Token::RParen, _) => depth -= 1,
+            (Token::Word(word), 0) if word.keyword == K::FROM => return true,
+            (Token::Word(word), 0) if word.keyword == K::IN && parser.peek_keyword(K::POSITION) => return true,
+            _ => {}
+        }
+    }
+    false
+}
+
+/// `trim([BOTH | LEADING | TRAILING] [characters] FROM text)`
+fn trim(parser: &mut Parser) -> Parse<Expr> {
+    parser.advance_token();
+    parser.advance_token();
+    let has_side = [K::BOTH, K::LEADING, K::TRAILING].into_iter().any(|side| parser.peek_keyword(side));
+    let trim_where = has_side.then(|| parser.parse_trim_where()).transpose()?;
+    let trim_what = (!parser.peek_keyword(K::FROM)).then(|| parser.parse_expr().map(Box::new)).transpose()?;
+    parser.expect_keyword_is(K::FROM)?;
+    let expr = Box::new(parser.parse_expr()?);
+    parser.expect_token(&Token::RParen)?;
+    Ok(Expr::Trim { trim_where, trim_what, expr, trim_characters: None })
+}
+
+/// `[NOT] {LIKE | ILIKE} {ANY | SOME | ALL} (patterns)`, as an operator between the value and a tuple.
+fn like_several(parser: &mut Parser, left: &Expr) -> Option<Parse<Expr>> {
+    let negated = parser.peek_keyword(K::NOT);
+    let word = |offset: usize| tokens::keyword(&parser.peek_nth_token_ref(usize::from(negated) + offset).token);
+    let (operator @ (K::LIKE | K::ILIKE), quantifier @ (K::ANY | K::SOME | K::ALL)) = (word(0), word(1)) else {
+        return None;
+    };
+    (0..2 + usize::from(negated)).for_each(|_| parser.advance_token());
+    let patterns = parser.expect_token(&Token::LParen).and_then(|_| parser.parse_comma_separated(Parser::parse_expr));
+    Some(patterns.and_then(|patterns| {
+        parser.expect_token(&Token::RParen)?;
+        let name =
+            format!("{}{}", if negated { "NOT " } else { "" }, if operator == K::LIKE { "LIKE" } else { "ILIKE" });
+        let (left, compare_op, right) =
+            (Box::new(left.clone()), BinaryOperator::Custom(name), Expr::Tuple(patterns).into());
+        Ok(match quantifier {
+            K::ALL => Expr::AllOp { left, compare_op, right },
+            _ => Expr::AnyOp { left, compare_op, right, is_some: false },
+        })
     }))
 }
 

@@ -6,7 +6,7 @@ use datafusion::sql::sqlparser::tokenizer::Token;
 
 use super::dialect::with_parser;
 use super::lexer::{Lexed, tokenize};
-use super::{Call, Escapes, Insert, Parsed, SessionChange, Statement, ast, ddl, shorthand, tokens};
+use super::{Call, Escapes, Insert, Parsed, SessionChange, Statement, ast, ddl, query, tokens};
 use crate::{Error, Result};
 use paimon_storage::names::did_you_mean;
 
@@ -27,7 +27,6 @@ const REFUSED: &[&str] = &[
     "DESCRIBE",
     "DROP",
     "EXECUTE",
-    "FROM",
     "GRANT",
     "LIST",
     "LOAD",
@@ -51,10 +50,8 @@ const ACCEPTED: &[&str] = &[
 pub(super) fn parse(lexed: Lexed) -> Result<Parsed> {
     let Lexed { mut tokens, hints, parameters, backslash_escapes, .. } = lexed;
     tokens::check_depth(&tokens)?;
-    tokens::check_backtracking(&tokens)?;
     tokens::settle_double_quotes(&mut tokens, backslash_escapes)?;
     tokens::normalize_time_travel(&mut tokens);
-    let mut tokens = shorthand::expand(tokens);
     tokens::free_foreign_keywords(&mut tokens);
     let statement = with_parser(tokens, |parser| {
         let statement = statement(parser)?;
@@ -73,7 +70,7 @@ pub(super) fn parse(lexed: Lexed) -> Result<Parsed> {
 
 fn statement(parser: &mut Parser) -> Result<Statement> {
     if ddl::eat_describe_query(parser) {
-        return Ok(Statement::DescribeQuery(parser.parse_query()?));
+        return Ok(Statement::DescribeQuery(query::query(parser)?));
     }
     let first = match &parser.peek_token_ref().token {
         Token::Word(word) => word.keyword,
@@ -82,7 +79,7 @@ fn statement(parser: &mut Parser) -> Result<Statement> {
         _ => K::NoKeyword,
     };
     match first {
-        K::SELECT | K::VALUES => Ok(Statement::Query(parser.parse_query()?)),
+        K::SELECT | K::VALUES | K::FROM | K::TABLE => Ok(Statement::Query(query::query(parser)?)),
         K::WITH => with(parser),
         K::INSERT => insert(parser),
         K::UPDATE | K::DELETE | K::MERGE => Ok(Statement::Change(Box::new(super::change::parse(parser)?))),
@@ -118,7 +115,7 @@ fn statement(parser: &mut Parser) -> Result<Statement> {
         K::CREATE | K::DROP if let Some(statement) = super::view::parse(parser)? => Ok(statement),
         _ => match ddl::parse(parser)?.ok_or_else(|| refusal(parser))? {
             ddl::Ddl::CreateTable(create) if create.as_query => {
-                Ok(Statement::CreateAs { create, query: parser.parse_query()? })
+                Ok(Statement::CreateAs { create, query: query::query(parser)? })
             }
             other => Ok(Statement::Ddl(other)),
         },
@@ -148,9 +145,7 @@ fn refusal(parser: &Parser) -> Error {
 
 /// `WITH` starts a query or a write.
 fn with(parser: &mut Parser) -> Result<Statement> {
-    let with_token = parser.next_token().into();
-    let recursive = parser.parse_keyword(K::RECURSIVE);
-    let with = ast::With { with_token, recursive, cte_tables: parser.parse_comma_separated(Parser::parse_cte)? };
+    let with = query::with(parser)?;
     let mut statement = statement_after_with(parser)?;
     let own = match &mut statement {
         Statement::Insert(insert) => &mut insert.query.with,
@@ -159,8 +154,8 @@ fn with(parser: &mut Parser) -> Result<Statement> {
         _ => return Err(Error::invalid("Syntax error: WITH must be followed by a query or a write")),
     };
     match own {
-        Some(inner) => drop(inner.cte_tables.splice(0..0, with.cte_tables)),
-        none => *none = Some(with),
+        Some(inner) => drop(inner.cte_tables.splice(0..0, with.into_iter().flat_map(|with| with.cte_tables))),
+        none => *none = with,
     }
     Ok(statement)
 }
@@ -205,7 +200,7 @@ fn insert(parser: &mut Parser) -> Result<Statement> {
         columns = column_list(parser)?;
     }
     let by_name = columns.is_empty() && parser.parse_keywords(&[K::BY, K::NAME]);
-    let query = parser.parse_query()?;
+    let query = query::query(parser)?;
     Ok(Statement::Insert(Box::new(Insert { table, overwrite, partition, columns, by_name, query })))
 }
 

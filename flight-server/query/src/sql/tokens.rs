@@ -80,33 +80,6 @@ pub(super) fn check_depth(tokens: &[TokenWithSpan]) -> Result<()> {
     Ok(())
 }
 
-/// Bounds the time of parsing. sqlparser tries each parenthesis of `FROM ((SELECT` as the start of a subquery before
-/// it tries a join, so the work multiplies at every level that opens with several.
-pub(super) fn check_backtracking(tokens: &[TokenWithSpan]) -> Result<()> {
-    let mut budget = 100_000 + 16 * tokens.len();
-    let (mut outer, mut readings, mut opened) = (Vec::new(), 1usize, 0);
-    for token in tokens {
-        match &token.token {
-            Token::LParen => outer.push(readings),
-            Token::RParen => readings = outer.pop().unwrap_or(1),
-            other
-                if matches!(
-                    keyword(other),
-                    K::SELECT | K::WITH | K::VALUES | K::INSERT | K::UPDATE | K::DELETE | K::MERGE
-                ) =>
-            {
-                readings = readings.saturating_mul(opened.max(1));
-            }
-            _ => {}
-        }
-        opened = if token.token == Token::LParen { opened + 1 } else { 0 };
-        budget = budget.checked_sub(readings).ok_or_else(|| {
-            Error::invalid("The statement is nested too deeply: too many subqueries open with several parentheses")
-        })?;
-    }
-    Ok(())
-}
-
 /// Makes all double-quoted tokens names if one of them stands where only a name can, and strings otherwise.
 ///
 /// Inside a query a string stays marked as double-quoted, so that one that spells a column can be refused.
@@ -162,9 +135,17 @@ fn must_be_name(tokens: &[TokenWithSpan], index: usize, caller: Option<K>, befor
                 keyword(at(tokens, index, -2)) != K::DISTINCT
                     && !matches!(caller, Some(K::EXTRACT | K::TRIM | K::SUBSTRING | K::SUBSTR | K::OVERLAY))
             }
-            K::UPDATE | K::USING | K::SET | K::AS | K::JOIN | K::INTO | K::TABLE | K::OVERWRITE | K::WITH | K::USE => {
-                true
-            }
+            K::VIEW
+            | K::UPDATE
+            | K::USING
+            | K::SET
+            | K::AS
+            | K::JOIN
+            | K::INTO
+            | K::TABLE
+            | K::OVERWRITE
+            | K::WITH
+            | K::USE => true,
             K::DATABASE | K::SCHEMA | K::CATALOG | K::EXISTS | K::COLUMN | K::TO | K::DESCRIBE | K::DESC => true,
             K::IN | K::PARTITIONS | K::TBLPROPERTIES | K::EXTENDED => before_query,
             K::NoKeyword => !before_query && !is_word(before, "timestamp_ltz"),
@@ -202,34 +183,13 @@ pub(super) fn normalize_time_travel(tokens: &mut Vec<TokenWithSpan>) {
     }
 }
 
-/// Makes plain names of the words that start a clause only in other dialects, so that `SELECT top FROM t start` parses.
+/// Makes plain names of the words that are operators only in other dialects, so that `SELECT a match` parses.
 pub(super) fn free_foreign_keywords(tokens: &mut [TokenWithSpan]) {
-    use K::*;
-    let query_start = tokens.iter().position(|token| keyword(&token.token) == SELECT).unwrap_or(tokens.len());
-    for index in query_start..tokens.len() {
-        // `TOP 5` stays, to be refused by name.
-        let before_number = matches!(at(tokens, index, 1), Token::Number(..));
-        if let Token::Word(word) = &mut tokens[index].token
-            && (word.keyword == TOP && !before_number
-                || matches!(
-                    word.keyword,
-                    AT | BEFORE
-                        | CHANGES
-                        | CONNECT
-                        | EXCLUDE
-                        | FORMAT
-                        | GLOBAL
-                        | MATCH
-                        | MEMBER
-                        | OPERATOR
-                        | OUTPUT
-                        | RETURNING
-                        | SAMPLE
-                        | SETTINGS
-                        | START
-                ))
+    for token in tokens {
+        if let Token::Word(word) = &mut token.token
+            && matches!(word.keyword, K::AT | K::MATCH | K::MEMBER | K::OPERATOR | K::OVERLAPS)
         {
-            word.keyword = NoKeyword;
+            word.keyword = K::NoKeyword;
         }
     }
 }

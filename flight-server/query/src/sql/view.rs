@@ -71,6 +71,6 @@ fn create(parser: &mut Parser, mut mode: CreateMode, temporary: bool) -> Result<
         }
     }
     let start = parser.peek_token_ref().span.start;
-    parser.parse_query()?;
+    super::query::query(parser)?;
     Ok(CreateView { name, temporary, mode, columns, comment: remark, properties: listed, text: String::new(), start })
 }

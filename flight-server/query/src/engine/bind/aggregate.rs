@@ -4,14 +4,17 @@ use std::sync::Arc;
 
 use datafusion::common::Column;
 use datafusion::common::tree_node::{Transformed, TreeNode, TreeNodeRecursion};
-use datafusion::logical_expr::{Aggregate, Expr, LogicalPlan, Window};
+use datafusion::functions_window::row_number::row_number_udwf;
+use datafusion::logical_expr::expr::WindowFunction;
+use datafusion::logical_expr::{Aggregate, Expr, LogicalPlan, SortExpr, Window, WindowFrame};
 use indexmap::IndexMap;
 
+use super::grouping::{Expanded, Grouping, as_grouping_call};
 use super::{Binder, extend, holds};
 use crate::{Error, Result};
 
 pub(super) fn has_aggregate(expr: &Expr) -> bool {
-    holds(expr, |node| matches!(node, Expr::AggregateFunction(_)))
+    holds(expr, |node| matches!(node, Expr::AggregateFunction(_)) || as_grouping_call(node).is_some())
 }
 
 pub(super) fn has_window(expr: &Expr) -> bool {
@@ -35,23 +38,29 @@ fn replaced(expr: Expr) -> Transformed<Expr> {
 }
 
 impl Binder<'_> {
-    /// Groups `input` by `keys`, and rewrites `outputs` to read the groups.
+    /// Groups `input`, and rewrites `outputs` to read the groups.
     pub(super) fn aggregate(
         &mut self,
         input: LogicalPlan,
-        keys: Vec<Expr>,
+        grouping: Grouping,
         outputs: &mut [&mut Expr],
     ) -> Result<LogicalPlan> {
+        let mut keys = grouping.keys.clone();
+        keys.iter().try_for_each(|key| check_row_wise(key, "GROUP BY"))?;
+        let input = self.lift(input, &mut keys)?;
+        if keys.iter().flat_map(Expr::column_refs).any(|column| !input.schema().has_column(column)) {
+            return Err(Error::invalid("GROUP BY cannot use a generator of its own SELECT list. Use LATERAL VIEW"));
+        }
+        let Expanded { plan: input, keys, set } = self.expand(input, &grouping, keys)?;
         let mut groups: IndexMap<Expr, Expr> = IndexMap::new();
         let mut computed = Vec::new();
-        for key in keys {
-            check_row_wise(&key, "GROUP BY")?;
-            groups.entry(key).or_insert_with_key(|key| {
+        for (written, key) in grouping.keys.iter().zip(keys) {
+            groups.entry(written.clone()).or_insert_with(|| {
                 if matches!(key, Expr::Column(_)) {
-                    return key.clone();
+                    return key;
                 }
                 let name = self.unique_name("group");
-                computed.push(key.clone().alias(&name));
+                computed.push(key.alias(&name));
                 column(&name)
             });
         }
@@ -61,6 +70,9 @@ impl Binder<'_> {
                 if let Some(group) = groups.get(&node) {
                     return Ok(replaced(group.clone()));
                 }
+                if let Some((name, keys)) = as_grouping_call(&node) {
+                    return Ok(replaced(grouping.evaluate(name, keys, set.first())?));
+                }
                 match &node {
                     Expr::AggregateFunction(call) => {
                         for argument in call.params.args.iter().chain(call.params.filter.as_deref()) {
@@ -69,7 +81,7 @@ impl Binder<'_> {
                         let name = call.func.name().to_owned();
                         Ok(replaced(column(calls.entry(node).or_insert_with(|| self.unique_name(&name)))))
                     }
-                    Expr::Column(ungrouped) => {
+                    Expr::Column(ungrouped) if input.schema().has_column(ungrouped) => {
                         let found = self.scope()?.columns.iter().find(|column| column.column == *ungrouped);
                         let name = found.map_or(&ungrouped.name, |column| &column.name);
                         Err(Error::invalid(format!(
@@ -82,12 +94,27 @@ impl Binder<'_> {
             };
             **output = std::mem::take(*output).transform_down(rewrite)?.data;
         }
-        let calls: Vec<_> = calls.into_iter().map(|(call, name)| call.alias(name)).collect();
+        let mut calls: Vec<_> = calls.into_iter().map(|(call, name)| call.alias(name)).collect();
+        let groups: Vec<_> = groups.into_values().chain(set).collect();
         if groups.is_empty() && calls.is_empty() {
             return Ok(super::from::one_row());
         }
-        let input = Arc::new(extend(input, computed)?);
-        Ok(LogicalPlan::Aggregate(Aggregate::try_new(input, groups.into_values().collect(), calls)?))
+        let input = Arc::new(extend(self.lift(input, &mut calls)?, computed)?);
+        Ok(LogicalPlan::Aggregate(Aggregate::try_new(input, groups, calls)?))
+    }
+
+    /// Numbers the rows of each partition from 1.
+    pub(super) fn numbered(
+        &mut self,
+        input: LogicalPlan,
+        partition: Vec<Expr>,
+        order: Vec<SortExpr>,
+    ) -> Result<(LogicalPlan, Expr)> {
+        let mut call = WindowFunction::new(row_number_udwf(), Vec::new());
+        (call.params.partition_by, call.params.order_by) = (partition, order);
+        call.params.window_frame = WindowFrame::new(Some(true));
+        let mut number = call.into();
+        Ok((self.windows(input, &mut [&mut number])?, number))
     }
 
     /// Computes the window calls of `outputs` over `input`, and rewrites `outputs` to read them.

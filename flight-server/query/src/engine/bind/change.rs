@@ -3,19 +3,18 @@
 //! DataFusion's own path takes filters from the optimized plan, where `WHERE false` or a subquery leaves none, and
 //! then changes every row.
 
-use std::rc::Rc;
 use std::sync::Arc;
 
 use arrow::compute::kernels::cmp::distinct;
 use arrow::datatypes::DataType;
 use datafusion::catalog::TableProvider;
-use datafusion::logical_expr::{Expr, Filter, JoinType, LogicalPlan, lit};
+use datafusion::logical_expr::{Filter, JoinType, LogicalPlan, lit};
 use itertools::Itertools;
 use paimon_storage::names::same_name;
 use paimon_storage::spec::{DataField, TableSchema, TypeKind, find_field};
 
 use super::aggregate::check_row_wise;
-use super::subquery::refuse_predicate_subquery;
+use super::subquery::is_subquery;
 use super::{Attribute, Binder, Relation, Scope, Typed, extend, holds, is_default, kernel};
 use crate::engine::kernels::cast::{CastMode, Caster};
 use crate::engine::zone::Zone;
@@ -63,7 +62,7 @@ impl Sides<'_> {
 
 impl Binder<'_> {
     pub fn change(&mut self, change: &Change, target: Target) -> Result<BoundChange> {
-        self.ctes.extend(change.with.iter().flat_map(|with| &with.cte_tables).cloned().map(Rc::new));
+        self.define_ctes(change.with.as_ref())?;
         let mut relation = self.scan(&target.name[2], target.provider)?;
         let row_id = relation.columns.pop().ok_or_else(|| Error::internal("The target has no row ids"))?.value();
         let qualifier: Arc<[String]> = change.alias.clone().map_or(target.name, |alias| vec![alias]).into();
@@ -84,8 +83,6 @@ impl Binder<'_> {
             check_row_wise(&condition, "WHERE")?;
             let read = condition.column_refs();
             filtered = Some(sides.target.iter().positions(|column| read.contains(&column.column)).collect());
-            let is_subquery =
-                |node: &Expr| matches!(node, Expr::ScalarSubquery(_) | Expr::InSubquery(_) | Expr::Exists(_));
             if condition.is_volatile() || holds(&condition, is_subquery) {
                 filtered = None;
             }
@@ -117,9 +114,9 @@ impl Binder<'_> {
                 Some(last) => self.case(branches.into_iter().chain([last]).collect(), Some(old.value()))?,
             };
             check_row_wise(&value.expr, "an assignment")?;
-            refuse_predicate_subquery(&value.expr)?;
             outputs.push((old.name.clone(), value));
         }
+        let plan = self.lift(plan, outputs.iter_mut().map(|(_, value)| &mut value.expr))?;
         Ok(BoundChange { relation: self.project(plan, outputs)?, updated, filtered })
     }
 
@@ -144,7 +141,8 @@ impl Binder<'_> {
             (false, true) => JoinType::Right,
             (false, false) => JoinType::Inner,
         };
-        let joined = self.join(target, source, kind, &ast::JoinConstraint::On(condition.clone()))?;
+        let joined =
+            self.join(target, source, kind, &ast::JoinConstraint::On(condition.clone()), Default::default())?;
         let mut first_of = |when: When| {
             let mut branches = Vec::new();
             for (number, clause) in clauses.iter().enumerate().filter(|(_, clause)| clause.when == when) {
@@ -161,11 +159,11 @@ impl Binder<'_> {
             (Typed::boolean(in_source.value().expr.is_null()), first_of(When::NotMatchedBySource)?),
         ];
         let matched = first_of(When::Matched)?;
-        let number = self.case(branches, Some(matched))?;
+        let mut number = self.case(branches, Some(matched))?;
         check_row_wise(&number.expr, "a WHEN condition")?;
-        refuse_predicate_subquery(&number.expr)?;
+        let joined = self.lift(joined.plan, [&mut number.expr])?;
         let (clause, number) = self.define("clause", number);
-        let numbered = Arc::new(extend(joined.plan, vec![number])?);
+        let numbered = Arc::new(extend(joined, vec![number])?);
         Ok((LogicalPlan::Filter(Filter::try_new(clause.value().expr.is_not_null(), numbered)?), clause.value()))
     }
 

@@ -9,6 +9,7 @@ use datafusion::logical_expr::{Case, Expr, Like, Operator, binary_expr, cast};
 use itertools::Itertools;
 use paimon_storage::names::{did_you_mean, same_name};
 
+use super::generate::{call_arguments, generator_name};
 use super::operators::can_fail;
 use super::{Binder, Typed, excerpt, kernel, literal, padding};
 use crate::engine::functions;
@@ -31,7 +32,14 @@ impl Binder<'_> {
             E::Nested(inner) => self.expression(inner),
             E::BinaryOp { left, op, right } => self.binary(expression, left, op, right),
             E::UnaryOp { op, expr } => self.unary(*op, expr),
-            E::Function(function) => self.call(function),
+            E::Function(call) if generator_name(&call.name).is_some() => Err(Error::invalid(format!(
+                "{} makes rows, so it must be a whole SELECT item, a LATERAL VIEW or a table",
+                call.name
+            ))),
+            E::Function(call) => match call.name.to_string().to_lowercase().as_str() {
+                name @ ("grouping" | "grouping_id") => self.grouping_call(name, call_arguments(call)?),
+                _ => self.call(call),
+            },
             other => self.special_form(other),
         }
     }
@@ -68,6 +76,19 @@ impl Binder<'_> {
             | E::ILike { negated, any: false, expr, pattern, escape_char } => {
                 let like = self.like(expr, pattern, escape_char.as_ref(), matches!(expression, E::ILike { .. }))?;
                 Ok(Typed::boolean(Expr::Like(Like { negated: *negated, ..like })))
+            }
+            E::AnyOp { left, compare_op: ast::BinaryOperator::Custom(operator), right, .. }
+            | E::AllOp { left, compare_op: ast::BinaryOperator::Custom(operator), right }
+                if let E::Tuple(patterns) = right.as_ref() =>
+            {
+                let mut tests = Vec::new();
+                for pattern in patterns {
+                    let like = self.like(left, pattern, None, operator.ends_with("ILIKE"))?;
+                    let test = Typed::boolean(Expr::Like(Like { negated: operator.starts_with("NOT"), ..like }));
+                    tests.push(self.copy(&test)?.expr);
+                }
+                let combine = if matches!(expression, E::AnyOp { .. }) { Expr::or } else { Expr::and };
+                Ok(Typed::boolean(tests.into_iter().tree_reduce(combine).unwrap_or_default()))
             }
             E::RLike { negated, expr, pattern, .. } => {
                 let matches = self.function_of("rlike", [expr.as_ref(), pattern])?;
@@ -144,6 +165,7 @@ impl Binder<'_> {
             {
                 functions::call(self, &word.value.to_lowercase(), Vec::new())
             }
+            [word] if same_name(&word.value, "grouping__id") => self.grouping_call("grouping_id", &[]),
             _ => Err(self.unknown_column(&names)),
         }
     }

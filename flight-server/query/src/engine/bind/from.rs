@@ -1,4 +1,4 @@
-//! The FROM clause: tables, subqueries and joins.
+//! The FROM clause: tables, table functions and subqueries.
 
 use std::sync::Arc;
 
@@ -7,15 +7,13 @@ use datafusion::catalog::TableProvider;
 use datafusion::common::{Column, DFSchema, ScalarValue, TableReference};
 use datafusion::datasource::provider_as_source;
 use datafusion::functions_table::generate_series::{GenSeriesArgs, GenerateSeriesTable};
-use datafusion::logical_expr::{EmptyRelation, Expr, JoinType, LogicalPlan, LogicalPlanBuilder, Operator};
+use datafusion::logical_expr::{EmptyRelation, LogicalPlan, LogicalPlanBuilder};
 use paimon_storage::names::same_name;
 
-use super::aggregate::check_row_wise;
-use super::padding::padded;
-use super::scope::find_column;
-use super::{Attribute, Binder, Parameters, Relation, Scope, excerpt, extend, refuse};
-use crate::engine::functions;
+use super::generate::generator_name;
+use super::{Attribute, Binder, Parameters, Relation, Scope, excerpt};
 use crate::engine::source::{Found, plain_arguments, reads_table};
+use crate::sql::ast::PivotValueSource::List;
 use crate::sql::{ast, name_parts};
 use crate::{Error, Result};
 
@@ -39,122 +37,40 @@ impl Relation {
 }
 
 impl Binder<'_> {
-    pub(super) fn from(&mut self, tables: &[ast::TableWithJoins]) -> Result<Relation> {
-        const MAX_TABLES: usize = 256;
-        if tables.len() > MAX_TABLES {
-            return Err(Error::invalid(format!("A FROM clause can list at most {MAX_TABLES} tables")));
-        }
+    pub(super) fn from(&mut self, select: &ast::Select) -> Result<Relation> {
         self.count_relation()?;
-        let mut all = None;
-        for table in tables {
-            all = Some(self.joined(all, table)?);
-        }
-        Ok(all.unwrap_or_else(|| Relation { plan: one_row(), columns: Vec::new() }))
-    }
-
-    /// As in Spark, a comma binds as tightly as JOIN, so a later ON sees the tables before it.
-    fn joined(&mut self, before: Option<Relation>, table: &ast::TableWithJoins) -> Result<Relation> {
-        use ast::JoinOperator as J;
-        let mut left = self.factor(&table.relation)?;
-        if let Some(before) = before {
-            left = self.join(before, left, JoinType::Inner, &ast::JoinConstraint::None)?;
-        }
-        for join in &table.joins {
-            let (kind, constraint) = match &join.join_operator {
-                J::Join(on) | J::Inner(on) | J::CrossJoin(on) => (JoinType::Inner, on),
-                J::Left(on) | J::LeftOuter(on) => (JoinType::Left, on),
-                J::Right(on) | J::RightOuter(on) => (JoinType::Right, on),
-                J::FullOuter(on) => (JoinType::Full, on),
-                J::Semi(on) | J::LeftSemi(on) => (JoinType::LeftSemi, on),
-                J::Anti(on) | J::LeftAnti(on) => (JoinType::LeftAnti, on),
-                _ => return Err(Error::unsupported(excerpt(join).trim())),
-            };
-            let right = self.factor(&join.relation)?;
-            left = self.join(left, right, kind, constraint)?;
-        }
-        Ok(left)
-    }
-
-    pub(super) fn join(
-        &mut self,
-        left: Relation,
-        right: Relation,
-        kind: JoinType,
-        constraint: &ast::JoinConstraint,
-    ) -> Result<Relation> {
-        let shared: Vec<String> = match constraint {
-            ast::JoinConstraint::Using(names) => names.iter().map(|name| name_parts(name).join(".")).collect(),
-            ast::JoinConstraint::Natural => {
-                let in_right =
-                    |name| right.columns.iter().any(|column| !column.hidden && same_name(&column.name, name));
-                left.columns.iter().filter(|c| !c.hidden && in_right(&c.name)).map(|c| c.name.clone()).collect()
-            }
-            _ => Vec::new(),
+        let tables = match select.from.first() {
+            Some(tables) => self.joined(tables)?,
+            None => Relation { plan: one_row(), columns: Vec::new() },
         };
-        let mut columns = [left.columns.as_slice(), &right.columns].concat();
-        let mut conditions = Vec::new();
-        if let ast::JoinConstraint::On(condition) = constraint {
-            let condition = self.in_scope(Scope::of(columns.clone()), |binder| binder.predicate(condition))?;
-            check_row_wise(&condition, "a join condition")?;
-            conditions.push(self.with_exact_in(condition, false)?);
-        }
-        let (mut merged, mut computed) = (Vec::new(), Vec::new());
-        for name in &shared {
-            let [a, b] = [(&left, "left"), (&right, "right")].map(|(side, which)| {
-                let missing = || Error::invalid(format!("The USING column `{name}` is not on the {which} of the join"));
-                find_column(&side.columns, &[name])?.map(|(column, _)| column).ok_or_else(missing)
-            });
-            let (a, b) = (a?, b?);
-            conditions.push(self.compare(padded(a.value()), Operator::Eq, padded(b.value()))?.expr);
-            columns.iter_mut().filter(|c| c.column == a.column || c.column == b.column).for_each(|c| c.hidden = true);
-            let column = match kind {
-                JoinType::Right => b.clone(),
-                JoinType::Full => {
-                    let either = functions::call(self, "coalesce", vec![a.value(), b.value()])?;
-                    let (column, expr) = self.define(&a.name, either);
-                    computed.push(expr);
-                    column
-                }
-                _ => a.clone(),
-            };
-            merged.push(Attribute { qualifier: Arc::default(), ..column });
-        }
-        if matches!(kind, JoinType::LeftSemi | JoinType::LeftAnti) {
-            columns.truncate(left.columns.len());
-        }
-        let builder = LogicalPlanBuilder::from(left.plan);
-        let plan = match conditions.into_iter().reduce(Expr::and) {
-            None if kind == JoinType::Inner => builder.cross_join(right.plan)?,
-            condition => {
-                builder.join_on(right.plan, kind, [condition.unwrap_or(datafusion::logical_expr::lit(true))])?
-            }
-        };
-        merged.extend(columns);
-        Ok(Relation { plan: extend(plan.build()?, computed)?, columns: merged })
+        select.lateral_views.iter().try_fold(tables, |input, view| self.lateral_view(input, view))
     }
 
     pub(super) fn factor(&mut self, factor: &ast::TableFactor) -> Result<Relation> {
+        use ast::TableFactor as F;
         self.count_relation()?;
-        match factor {
-            ast::TableFactor::Table { name, alias, args, with_hints, sample, with_ordinality, version, .. } => {
-                refuse([
-                    (sample.is_some(), "TABLESAMPLE"),
-                    (!with_hints.is_empty() || *with_ordinality, "WITH after a table name"),
-                ])?;
-                self.table(name, args.as_ref(), version.is_some())?.aliased(alias.as_ref())
+        let (relation, alias) = match factor {
+            F::Table { name, alias, args: Some(ast::TableFunctionArgs { args, .. }), .. }
+            | F::Function { name, alias, args, .. }
+                if let Some(name) = generator_name(name) =>
+            {
+                let generator = self.in_scope(Scope::default(), |binder| binder.generator(name, args))?;
+                (self.with_generated(Relation { plan: one_row(), columns: Vec::new() }, generator)?, alias)
             }
-            ast::TableFactor::Derived { lateral, subquery, alias, sample } => {
-                refuse([(*lateral, "LATERAL"), (sample.is_some(), "TABLESAMPLE")])?;
-                self.query(subquery)?.aliased(alias.as_ref())
+            F::Table { name, alias, args, version, .. } => (self.table(name, args.as_ref(), version.is_some())?, alias),
+            F::Derived { subquery, alias, .. } => (self.query(subquery)?, alias),
+            F::NestedJoin { table_with_joins, alias } => (self.joined(table_with_joins)?, alias),
+            F::Pivot { table, aggregate_functions, value_column, value_source: List(values), alias, .. } => {
+                let input = self.factor(table)?;
+                (self.pivot(input, aggregate_functions, value_column, values)?, alias)
             }
-            ast::TableFactor::NestedJoin { table_with_joins, alias } => {
-                self.joined(None, table_with_joins)?.aliased(alias.as_ref())
+            F::Unpivot { table, value, name, columns, null_inclusion, alias } => {
+                let input = self.factor(table)?;
+                (self.unpivot(input, (name, value), columns, null_inclusion.is_some())?, alias)
             }
-            ast::TableFactor::Pivot { .. } | ast::TableFactor::Unpivot { .. } => {
-                Err(Error::unsupported("PIVOT or UNPIVOT"))
-            }
-            other => Err(Error::unsupported(format!("FROM {}", excerpt(other)))),
-        }
+            other => return Err(Error::unsupported(format!("FROM {}", excerpt(other)))),
+        };
+        relation.aliased(alias.as_ref())
     }
 
     fn table(

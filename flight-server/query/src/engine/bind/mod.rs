@@ -9,9 +9,13 @@ mod change;
 mod coerce;
 mod expression;
 mod from;
+mod generate;
+mod grouping;
+mod join;
 mod literal;
 mod operators;
 mod padding;
+mod pivot;
 mod query;
 mod scope;
 mod select;
@@ -21,7 +25,7 @@ mod values;
 mod view;
 mod window;
 
-use std::collections::HashSet;
+use std::collections::{HashMap, HashSet};
 use std::rc::Rc;
 use std::sync::Arc;
 
@@ -29,8 +33,9 @@ use arrow::array::{ArrayRef, RecordBatch};
 use arrow::datatypes::{DataType, Field, Schema, SchemaRef};
 pub(crate) use change::{BoundChange, Target};
 use datafusion::common::tree_node::{TreeNode, TreeNodeRecursion};
-use datafusion::common::{Column, ScalarValue};
-use datafusion::logical_expr::{Expr, LogicalPlan, Projection};
+use datafusion::common::{Column, NullEquality, ScalarValue};
+use datafusion::logical_expr::{Expr, Filter, Join, JoinConstraint, JoinType, LogicalPlan, Projection, lit};
+use itertools::Itertools;
 pub(crate) use literal::parameter_index;
 pub(crate) use operators::{mismatch, negate};
 pub(crate) use scope::Attribute;
@@ -88,7 +93,9 @@ pub(crate) struct Binder<'a> {
     inferred: Vec<Option<DataType>>,
     /// The innermost is last.
     scopes: Vec<Scope>,
-    ctes: Vec<Rc<ast::Cte>>,
+    ctes: Vec<Rc<query::Cte>>,
+    /// The outer references that stand for whole expressions of outer columns.
+    hoisted: HashMap<Column, Expr>,
     scan_names: HashSet<String>,
     next_id: usize,
     relations: usize,
@@ -105,6 +112,7 @@ impl<'a> Binder<'a> {
             inferred: Vec::new(),
             scopes: Vec::new(),
             ctes: Vec::new(),
+            hoisted: HashMap::new(),
             scan_names: HashSet::new(),
             next_id: 0,
             relations: 0,
@@ -180,6 +188,25 @@ fn extend(input: LogicalPlan, expressions: Vec<Expr>) -> Result<LogicalPlan> {
     }
     let all = input.schema().columns().into_iter().map(Expr::Column).chain(expressions).collect();
     projection(input, all)
+}
+
+/// The rows of `input` that meet all conditions, which have no correlated subquery.
+fn filtered(input: LogicalPlan, conditions: impl IntoIterator<Item = Expr>) -> Result<LogicalPlan> {
+    Ok(match conditions.into_iter().tree_reduce(Expr::and) {
+        Some(condition) => LogicalPlan::Filter(Filter::try_new(condition, Arc::new(input))?),
+        None => input,
+    })
+}
+
+fn join_on(
+    left: LogicalPlan,
+    right: LogicalPlan,
+    kind: JoinType,
+    conditions: impl IntoIterator<Item = Expr>,
+) -> Result<LogicalPlan> {
+    let condition = conditions.into_iter().tree_reduce(Expr::and).or((kind != JoinType::Inner).then(|| lit(true)));
+    let (left, right, nulls) = (Arc::new(left), Arc::new(right), NullEquality::NullEqualsNothing);
+    Ok(LogicalPlan::Join(Join::try_new(left, right, Vec::new(), condition, kind, JoinConstraint::On, nulls, false)?))
 }
 
 /// Whether any node of `expr` passes `test`.

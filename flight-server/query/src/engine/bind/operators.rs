@@ -6,6 +6,7 @@ use datafusion::common::ScalarValue;
 use datafusion::logical_expr::{Expr, Operator, binary_expr};
 use itertools::Itertools;
 
+use super::subquery::is_subquery;
 use super::{Binder, Typed, holds, kernel, literal, padding};
 use crate::engine::kernels::arithmetic::{self, Operation};
 use crate::engine::{functions, types};
@@ -182,7 +183,6 @@ pub(super) fn can_fail(expr: &Expr) -> bool {
 /// term that decides a row, but DataFusion computes all terms on all rows.
 fn guards<'a>(term: &Expr, earlier: &'a [Expr]) -> Vec<&'a Expr> {
     const NEAREST: usize = 8;
-    let is_subquery = |node: &Expr| matches!(node, Expr::ScalarSubquery(_) | Expr::InSubquery(_) | Expr::Exists(_));
     let is_plain = |expr: &Expr| !expr.is_volatile() && !expr.contains_outer() && !holds(expr, is_subquery);
     // The optimizer must still recognise the keys of a join.
     let joins = matches!(term, Expr::BinaryExpr(e) if e.op == Operator::Eq && e.left.any_column_refs() && e.right.any_column_refs());

@@ -1,34 +1,41 @@
 //! Whole queries: WITH, set operations and LIMIT.
 
+use std::cell::Cell;
 use std::rc::Rc;
 use std::sync::Arc;
 
 use arrow::datatypes::DataType;
 use datafusion::common::ScalarValue;
-use datafusion::logical_expr::{LogicalPlan, LogicalPlanBuilder, Union};
+use datafusion::logical_expr::{JoinType, LogicalPlan, LogicalPlanBuilder, Operator, Union, binary_expr};
 use itertools::Itertools;
 use paimon_storage::names::same_name;
 
 use super::coerce::common_type;
-use super::{Binder, MAX_RELATIONS, Relation, excerpt, projection, refuse};
+use super::select::ordered;
+use super::subquery::is_random;
+use super::{Binder, MAX_RELATIONS, Relation, excerpt, join_on, projection, refuse};
 use crate::sql::ast::{self, SetOperator, SetQuantifier};
 use crate::{Error, Result};
 
 /// Subqueries are limited by the parser, but each CTE may be built on the one before.
 const MAX_QUERY_DEPTH: usize = 128;
 
+pub(super) struct Cte {
+    definition: ast::Cte,
+    /// How many scopes were open where it was defined. It sees no later ones.
+    scopes: usize,
+    used: Cell<bool>,
+}
+
 impl Binder<'_> {
     pub fn query(&mut self, query: &ast::Query) -> Result<Relation> {
-        refuse([
-            (query.with.as_ref().is_some_and(|with| with.recursive), "WITH RECURSIVE"),
-            (!query.locks.is_empty() || query.for_clause.is_some(), "A FOR clause"),
-            (query.fetch.as_ref().is_some_and(|fetch| fetch.with_ties || fetch.percent), "FETCH with TIES or PERCENT"),
-        ])?;
+        let is_partial = query.fetch.as_ref().is_some_and(|fetch| fetch.with_ties || fetch.percent);
+        refuse([(is_partial, "FETCH with TIES or PERCENT")])?;
         if self.depth == MAX_QUERY_DEPTH {
             return Err(Error::invalid(format!("Queries are built on one another more than {MAX_QUERY_DEPTH} deep")));
         }
         let outer_ctes = self.ctes.len();
-        self.ctes.extend(query.with.iter().flat_map(|with| &with.cte_tables).cloned().map(Rc::new));
+        self.define_ctes(query.with.as_ref())?;
         self.depth += 1;
         let relation = match (query.body.as_ref(), &query.order_by) {
             (ast::SetExpr::Select(select), order) => self.select(select, order.as_ref()),
@@ -40,15 +47,32 @@ impl Binder<'_> {
         self.limit(relation?, query)
     }
 
+    pub(super) fn define_ctes(&mut self, with: Option<&ast::With>) -> Result<()> {
+        refuse([(with.is_some_and(|with| with.recursive), "WITH RECURSIVE")])?;
+        let scopes = self.scopes.len();
+        let definitions = with.iter().flat_map(|with| &with.cte_tables).cloned();
+        self.ctes.extend(definitions.map(|definition| Rc::new(Cte { definition, scopes, used: Cell::new(false) })));
+        Ok(())
+    }
+
     /// Binds the CTE of this name anew, so that each use has columns of its own.
     pub(super) fn cte(&mut self, name: &str) -> Result<Option<Relation>> {
-        let Some(position) = self.ctes.iter().rposition(|cte| same_name(&cte.alias.name.value, name)) else {
+        let Some(position) = self.ctes.iter().rposition(|cte| same_name(&cte.definition.alias.name.value, name)) else {
             return Ok(None);
         };
         let later = self.ctes.split_off(position);
-        let relation = self.query(&later[0].query).and_then(|relation| relation.aliased(Some(&later[0].alias)));
+        let (cte, open) = (later[0].clone(), self.scopes.len());
+        let inner_scopes = self.scopes.split_off(cte.scopes.min(open));
+        let relation = self.query(&cte.definition.query);
         self.ctes.extend(later);
-        relation.map(Some)
+        self.scopes.extend(inner_scopes);
+        let relation = relation?;
+        // Spark gives both uses the same values.
+        refuse([(
+            cte.used.replace(true) && is_random(&relation.plan),
+            "A second use of a CTE that draws random values",
+        )])?;
+        relation.aliased(Some(&cte.definition.alias)).map(Some)
     }
 
     pub(super) fn count_relation(&mut self) -> Result<()> {
@@ -66,29 +90,35 @@ impl Binder<'_> {
             ast::SetExpr::Values(values) => self.inline_table(values),
             ast::SetExpr::SetOperation { left, op, set_quantifier, right } => {
                 let all = *set_quantifier == SetQuantifier::All;
-                refuse([
-                    (
-                        !all && !matches!(set_quantifier, SetQuantifier::None | SetQuantifier::Distinct),
-                        "BY NAME in a set operation",
-                    ),
-                    (all && *op != SetOperator::Union, "INTERSECT ALL or EXCEPT ALL"),
-                ])?;
                 if *op == SetOperator::Union {
                     return self.union(body, all);
                 }
                 let sides = vec![self.body(left)?, self.body(right)?];
                 let (left, right) =
                     self.align(sides)?.into_iter().collect_tuple().ok_or_else(|| Error::internal("lost a side"))?;
-                let Relation { plan, columns } = left.distinct()?;
-                let combine = if *op == SetOperator::Intersect {
-                    LogicalPlanBuilder::intersect
-                } else {
-                    LogicalPlanBuilder::except
-                };
-                Ok(Relation { plan: combine(plan, right.plan, true)?, columns })
+                let kind = if *op == SetOperator::Intersect { JoinType::LeftSemi } else { JoinType::LeftAnti };
+                self.matching(if all { left } else { left.distinct()? }, right, kind, all)
             }
             other => Err(Error::unsupported(format!("{} as a query", excerpt(other)))),
         }
+    }
+
+    /// INTERSECT or EXCEPT. With `all`, the copies of a row are numbered, so that each matches at most one.
+    fn matching(&mut self, left: Relation, right: Relation, kind: JoinType, all: bool) -> Result<Relation> {
+        let mut side = |plan, columns: &[super::Attribute]| {
+            let mut values: Vec<_> = columns.iter().map(|c| ordered(c.value()).map(|c| c.expr)).try_collect()?;
+            if !all {
+                return Ok::<_, Error>((plan, values));
+            }
+            let (plan, number) = self.numbered(plan, values.clone(), Vec::new())?;
+            values.push(number);
+            Ok((plan, values))
+        };
+        let ((kept, values), (others, other_values)) =
+            (side(left.plan, &left.columns)?, side(right.plan, &right.columns)?);
+        let same = values.into_iter().zip(other_values).map(|(a, b)| binary_expr(a, Operator::IsNotDistinctFrom, b));
+        let shown = left.columns.iter().map(|column| column.value().expr).collect();
+        Ok(Relation { plan: projection(join_on(kept, others, kind, same)?, shown)?, columns: left.columns })
     }
 
     /// A chain of UNIONs of one kind becomes one node.

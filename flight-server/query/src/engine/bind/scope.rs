@@ -2,13 +2,14 @@
 
 use std::sync::Arc;
 
-use arrow::datatypes::{DataType, Field};
+use arrow::datatypes::DataType;
 use datafusion::common::Column;
 use datafusion::logical_expr::Expr;
 use itertools::Itertools;
 use paimon_storage::names::{did_you_mean, same_name};
 
 use super::padding::padded;
+use super::subquery::outer_reference;
 use super::{Binder, Typed};
 use crate::sql::ast;
 use crate::{Error, Result};
@@ -131,14 +132,16 @@ impl Binder<'_> {
         if let Some((column, used)) = find_column(&own.columns, parts)? {
             return Ok(Some((column.value(), used)));
         }
+        if let Some(found) = alias()? {
+            return Ok(Some(found));
+        }
         for scope in outer.iter().rev() {
             if let Some((found, used)) = find_column(&scope.columns, parts)? {
-                let field = Arc::new(Field::new(&found.column.name, found.data_type.clone(), true));
-                let expr = Expr::OuterReferenceColumn(field, found.column.clone());
+                let expr = outer_reference(found.column.clone(), found.data_type.clone());
                 return Ok(Some((Typed { expr, ..found.value() }, used)));
             }
         }
-        alias()
+        Ok(None)
     }
 
     pub(super) fn unknown_column(&self, parts: &[&str]) -> Error {

@@ -3,42 +3,36 @@
 use std::sync::Arc;
 
 use arrow::datatypes::DataType;
+use datafusion::common::Column;
 use datafusion::common::tree_node::{TreeNode, TreeNodeRecursion};
 use datafusion::common::utils::normalize_float_zero;
-use datafusion::logical_expr::{Distinct, Expr, Filter, LogicalPlan, Sort, SortExpr};
+use datafusion::logical_expr::{Distinct, Expr, LogicalPlan, Sort, SortExpr};
 use itertools::Itertools;
 use paimon_storage::names::same_name;
 
 use super::aggregate::{check_row_wise, has_aggregate, has_window};
 use super::call::sort;
 use super::expression::own_name;
+use super::generate::{Generator, call_arguments, generator_name};
 use super::padding::padded;
-use super::subquery::refuse_predicate_subquery;
-use super::{Binder, Relation, Scope, Typed, excerpt, kernel, projection, refuse};
+use super::{Binder, Relation, Scope, Typed, excerpt, extend, holds, kernel, projection};
 use crate::engine::types;
 use crate::sql::{ast, name_parts};
 use crate::{Error, Result};
 
-type Items = Vec<(String, Typed)>;
+pub(super) type Items = Vec<(String, Typed)>;
+
+#[derive(Default)]
+struct SelectList {
+    items: Items,
+    generator: Option<Generator>,
+    /// Aliased items that draw random values. Each becomes a column, so that all uses of the alias see one value.
+    draws: Vec<(Column, Expr)>,
+}
 
 impl Binder<'_> {
     pub(super) fn select(&mut self, select: &ast::Select, order: Option<&ast::OrderBy>) -> Result<Relation> {
-        refuse([
-            (matches!(select.distinct, Some(ast::Distinct::On(_))), "DISTINCT ON"),
-            (select.top.is_some(), "TOP"),
-            (select.into.is_some(), "SELECT INTO"),
-            (!select.lateral_views.is_empty(), "LATERAL VIEW"),
-            (!select.cluster_by.is_empty(), "CLUSTER BY"),
-            (!select.distribute_by.is_empty(), "DISTRIBUTE BY"),
-            (!select.sort_by.is_empty(), "SORT BY"),
-            (select.qualify.is_some(), "QUALIFY"),
-            (!select.connect_by.is_empty(), "CONNECT BY"),
-            (
-                select.prewhere.is_some() || select.exclude.is_some() || select.value_table_mode.is_some(),
-                "This form of SELECT",
-            ),
-        ])?;
-        let Relation { plan, columns } = self.from(&select.from)?;
+        let Relation { plan, columns } = self.from(select)?;
         let scope = Scope { windows: select.named_window.clone(), ..Scope::of(columns) };
         self.in_scope(scope, |binder| binder.select_from(plan, select, order))
     }
@@ -51,40 +45,63 @@ impl Binder<'_> {
     ) -> Result<Relation> {
         if let Some(condition) = &select.selection {
             let condition = self.predicate(condition)?;
+            let mut condition = if condition.contains_outer() { self.hoist_keys(condition)? } else { condition };
+            self.hoist_aggregates(&mut condition)?;
             check_row_wise(&condition, "WHERE")?;
             plan = self.filter(plan, condition)?;
         }
-        let mut items = Items::new();
+        let mut list = SelectList::default();
         for item in &select.projection {
-            self.select_item(item, &mut items)?;
+            self.select_item(item, &mut list)?;
         }
-        let keys = self.group_keys(&select.group_by, &items)?;
-        let mut having = select.having.as_ref().map(|condition| self.having(condition, &keys)).transpose()?;
+        let SelectList { mut items, mut generator, mut draws } = list;
+        let grouping = self.grouping(&select.group_by, &items)?;
+        let mut having = select.having.as_ref().map(|condition| self.having(condition, &grouping.keys)).transpose()?;
+        self.expressions(&select.distribute_by)?;
         let mut sorts = self.sort_keys(order, &items)?;
 
-        keys.iter().chain(items.iter().map(|(_, item)| &item.expr)).try_for_each(refuse_predicate_subquery)?;
-        let grouped = !keys.is_empty() || having.is_some();
         let mut outputs: Vec<&mut Expr> = items
             .iter_mut()
             .map(|(_, item)| &mut item.expr)
             .chain(sorts.iter_mut().map(|sort| &mut sort.expr))
             .collect();
-        if grouped || outputs.iter().any(|output| has_aggregate(output)) {
-            let mut all: Vec<&mut Expr> = outputs.iter_mut().map(|output| &mut **output).chain(&mut having).collect();
-            plan = self.aggregate(plan, keys, &mut all)?;
+        let grouped = grouping.is_present() || having.is_some();
+        let mut all: Vec<&mut Expr> = outputs.iter_mut().map(|output| &mut **output).chain(&mut having).collect();
+        all.extend(generator.as_mut().map(|generator| &mut generator.array));
+        all.iter_mut().try_for_each(|output| self.hoist_aggregates(output))?;
+        if grouped || all.iter().any(|output| has_aggregate(output)) {
+            let is_input = |(draw, _): &mut (Column, Expr)| {
+                let aggregates =
+                    |node: &Expr| matches!(node, Expr::AggregateFunction(_)) && node.column_refs().contains(draw);
+                grouping.keys.iter().any(|key| key.column_refs().contains(draw))
+                    || all.iter().any(|e| holds(e, aggregates))
+            };
+            plan = self.draw(plan, draws.extract_if(.., is_input).collect())?;
+            all.extend(draws.iter_mut().map(|(_, value)| value));
+            plan = self.aggregate(plan, grouping, &mut all)?;
         }
+        let (early, late) = if having.is_some() { (draws, Vec::new()) } else { (Vec::new(), draws) };
         if let Some(condition) = having {
             if has_window(&condition) {
                 return Err(Error::invalid("Window functions are not allowed in HAVING"));
             }
+            plan = self.draw(plan, early)?;
             plan = self.filter(plan, condition)?;
         }
+        if let Some(generator) = &mut generator {
+            plan = self.generate(plan, generator)?;
+        }
+        plan = self.draw(plan, late)?;
+        plan = self.lift(plan, outputs.iter_mut().map(|output| &mut **output))?;
         plan = self.windows(plan, &mut outputs)?;
-        self.finish(plan, items, matches!(select.distinct, Some(ast::Distinct::Distinct)), sorts)
+        plan = self.lift(plan, outputs)?;
+        self.finish(plan, items, select.distinct.is_some(), sorts)
     }
 
-    pub(super) fn filter(&mut self, input: LogicalPlan, condition: Expr) -> Result<LogicalPlan> {
-        Ok(LogicalPlan::Filter(Filter::try_new(self.with_exact_in(condition, true)?, Arc::new(input))?))
+    fn draw(&mut self, input: LogicalPlan, draws: Vec<(Column, Expr)>) -> Result<LogicalPlan> {
+        draws.into_iter().try_fold(input, |input, (column, mut value)| {
+            extend(self.lift(input, [&mut value])?, vec![value.alias(column.name)])
+        })
     }
 
     /// A name means a grouped column if there is one, and otherwise an alias.
@@ -99,9 +116,10 @@ impl Binder<'_> {
     /// ORDER BY over a relation that is not a plain SELECT.
     pub(super) fn sorted(&mut self, relation: Relation, order: &ast::OrderBy) -> Result<Relation> {
         let items: Items = relation.columns.iter().map(|column| (column.name.clone(), column.value())).collect();
-        let sorts = self.in_scope(Scope::of(relation.columns), |binder| binder.sort_keys(Some(order), &items))?;
+        let mut sorts = self.in_scope(Scope::of(relation.columns), |binder| binder.sort_keys(Some(order), &items))?;
         sorts.iter().try_for_each(|sort| check_row_wise(&sort.expr, "this ORDER BY"))?;
-        self.finish(relation.plan, items, false, sorts)
+        let plan = self.lift(relation.plan, sorts.iter_mut().map(|sort| &mut sort.expr))?;
+        self.finish(plan, items, false, sorts)
     }
 
     /// Projects and sorts. A sort key that is not an item is carried along and then dropped.
@@ -139,21 +157,40 @@ impl Binder<'_> {
         Ok(Relation { plan, columns })
     }
 
-    fn select_item(&mut self, item: &ast::SelectItem, items: &mut Items) -> Result<()> {
+    fn select_item(&mut self, item: &ast::SelectItem, list: &mut SelectList) -> Result<()> {
         use ast::{SelectItem as Item, SelectItemQualifiedWildcardKind::ObjectName};
-        match item {
-            Item::UnnamedExpr(expr) => items.push((default_name(expr), self.settled(expr)?)),
-            Item::ExprWithAlias { expr, alias } => {
-                let item = (alias.value.clone(), self.settled(expr)?);
-                self.scope()?.aliases.push(item.clone());
-                items.push(item);
-            }
-            Item::Wildcard(options) if options.to_string().is_empty() => items.extend(self.star(&[])?),
-            Item::QualifiedWildcard(ObjectName(name), options) if options.to_string().is_empty() => {
-                items.extend(self.star(&name_parts(name))?);
+        let (expr, aliases) = match item {
+            Item::UnnamedExpr(expr) => (expr, &[][..]),
+            Item::ExprWithAlias { expr, alias } => (expr, std::slice::from_ref(alias)),
+            Item::ExprWithAliases { expr, aliases } => (expr, aliases.as_slice()),
+            Item::Wildcard(_) => return self.star(&[]).map(|items| list.items.extend(items)),
+            Item::QualifiedWildcard(ObjectName(name), _) => {
+                return self.star(&name_parts(name)).map(|items| list.items.extend(items));
             }
             other => return Err(Error::unsupported(format!("The SELECT item {}", excerpt(other)))),
+        };
+        let items = match (expr, aliases) {
+            (ast::Expr::Function(call), _) if let Some(name) = generator_name(&call.name) => {
+                if list.generator.is_some() {
+                    return Err(Error::invalid("A SELECT list can have only one generator. Use LATERAL VIEW for more"));
+                }
+                list.generator.insert(self.generator(name, call_arguments(call)?)?.named(aliases)?).columns.clone()
+            }
+            (_, []) => vec![(default_name(expr), self.settled(expr)?)],
+            (_, [alias]) => {
+                let mut value = self.settled(expr)?;
+                if value.expr.is_volatile() && !has_aggregate(&value.expr) && !has_window(&value.expr) {
+                    let column = Column::new_unqualified(self.unique_name(&alias.value));
+                    list.draws.push((column.clone(), std::mem::replace(&mut value.expr, Expr::Column(column))));
+                }
+                vec![(alias.value.clone(), value)]
+            }
+            _ => return Err(Error::invalid(format!("{} is one value, so it takes one alias", excerpt(expr)))),
+        };
+        if !aliases.is_empty() {
+            self.scope()?.aliases.extend(items.iter().cloned());
         }
+        list.items.extend(items);
         Ok(())
     }
 
@@ -185,7 +222,7 @@ impl Binder<'_> {
     }
 
     /// In GROUP BY and ORDER BY, an integer is the position of an item.
-    fn key_or_position(&mut self, expression: &ast::Expr, items: &Items) -> Result<Typed> {
+    pub(super) fn key_or_position(&mut self, expression: &ast::Expr, items: &Items) -> Result<Typed> {
         if let ast::Expr::Value(ast::ValueWithSpan { value: ast::Value::Number(text, _), .. }) = expression
             && let Ok(position) = text.parse::<usize>()
         {
@@ -201,23 +238,12 @@ impl Binder<'_> {
         self.key(expression)
     }
 
-    fn group_keys(&mut self, group_by: &ast::GroupByExpr, items: &Items) -> Result<Vec<Expr>> {
-        let (ast::GroupByExpr::All(modifiers) | ast::GroupByExpr::Expressions(_, modifiers)) = group_by;
-        refuse([(!modifiers.is_empty(), "GROUP BY with ROLLUP, CUBE or GROUPING SETS")])?;
-        match group_by {
-            ast::GroupByExpr::Expressions(keys, _) => {
-                keys.iter().map(|key| Ok(self.key_or_position(key, items)?.expr)).collect()
-            }
-            ast::GroupByExpr::All(_) => {
-                let keys = items.iter().map(|(_, item)| item).filter(|item| !has_aggregate(&item.expr));
-                keys.map(|key| Ok(ordered(key.clone())?.expr)).collect()
-            }
-        }
-    }
-
     fn sort_keys(&mut self, order: Option<&ast::OrderBy>, items: &Items) -> Result<Vec<SortExpr>> {
         let Some(order) = order else { return Ok(Vec::new()) };
         let keys: Vec<(Typed, ast::OrderByOptions)> = match &order.kind {
+            ast::OrderByKind::All(options) if let Some(column) = self.lookup(&["all"])? => {
+                vec![(ordered(column)?, *options)]
+            }
             ast::OrderByKind::All(options) => {
                 items.iter().map(|(_, item)| ordered(item.clone()).map(|key| (key, *options))).try_collect()?
             }
@@ -258,7 +284,7 @@ fn is_function_of(expr: &Expr, items: &[(String, Typed)]) -> bool {
     !expr.is_volatile() && !matches!(expr.apply(visit), Ok(TreeNodeRecursion::Stop))
 }
 
-fn ordered(value: Typed) -> Result<Typed> {
+pub(super) fn ordered(value: Typed) -> Result<Typed> {
     if !types::orderable(&value.data_type) {
         return Err(Error::invalid(format!(
             "Values of type {} cannot be grouped or sorted",
@@ -278,7 +304,7 @@ pub(super) fn without_negative_zero(value: Typed) -> Typed {
 }
 
 /// The name of an item without an alias, close to the one that Spark makes up.
-fn default_name(expression: &ast::Expr) -> String {
+pub(super) fn default_name(expression: &ast::Expr) -> String {
     if let Some(name) = own_name(expression) {
         return name.to_owned();
     }

@@ -55,7 +55,7 @@ impl Binder<'_> {
                 let cell = bind(self, cell)?;
                 if cell.as_literal().is_none() {
                     check_row_wise(&cell.expr, "VALUES")?;
-                    super::refuse([(cell.expr.contains_scalar_subquery(), "A subquery in VALUES")])?;
+                    super::refuse([(super::holds(&cell.expr, super::subquery::is_subquery), "A subquery in VALUES")])?;
                 }
                 column.push(cell);
             }

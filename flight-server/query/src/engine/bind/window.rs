@@ -6,31 +6,58 @@ use datafusion::logical_expr::expr::Sort;
 use datafusion::logical_expr::{Expr, WindowFrame, WindowFrameBound, WindowFrameUnits, cast};
 use paimon_storage::names::same_name;
 
+use super::Binder;
 use super::call::sort;
 use super::select::without_negative_zero;
-use super::{Binder, refuse};
 use crate::engine::types;
 use crate::sql::ast;
 use crate::{Error, Result};
 
+const MAX_WINDOW_CHAIN: usize = 64;
+
 impl Binder<'_> {
     pub(super) fn window(&mut self, window: &ast::WindowType) -> Result<(Vec<Expr>, Vec<Sort>, WindowFrame)> {
         let spec = match window {
-            ast::WindowType::WindowSpec(spec) => spec.clone(),
-            ast::WindowType::NamedWindow(name) => {
-                // Taken out of the scope while it is bound, so that it cannot refer to itself.
-                let windows = std::mem::take(&mut self.scope()?.windows);
-                let bound = match windows.iter().find(|window| same_name(&window.0.value, &name.value)) {
-                    Some(ast::NamedWindowDefinition(_, ast::NamedWindowExpr::WindowSpec(spec))) => {
-                        self.window(&ast::WindowType::WindowSpec(spec.clone()))
-                    }
-                    _ => Err(Error::invalid(format!("The window `{}` is not defined", name.value))),
-                };
-                self.scope()?.windows = windows;
-                return bound;
-            }
+            ast::WindowType::WindowSpec(spec) => self.extended(spec, 0)?,
+            ast::WindowType::NamedWindow(name) => self.named_window(name, 0)?,
         };
-        refuse([(spec.window_name.is_some(), "A window that extends another")])?;
+        // Taken out of the scope while one is bound, so that its keys cannot refer to it.
+        let windows = std::mem::take(&mut self.scope()?.windows);
+        let bound = self.window_spec(&spec);
+        self.scope()?.windows = windows;
+        bound
+    }
+
+    fn named_window(&mut self, name: &ast::Ident, depth: usize) -> Result<ast::WindowSpec> {
+        let named = self.scope()?.windows.iter().filter(|window| same_name(&window.0.value, &name.value));
+        let problem = match named.map(|window| window.1.clone()).collect::<Vec<_>>().as_slice() {
+            _ if depth == MAX_WINDOW_CHAIN => "refers to itself",
+            [ast::NamedWindowExpr::WindowSpec(spec)] => return self.extended(spec, depth + 1),
+            [ast::NamedWindowExpr::NamedWindow(other)] => return self.named_window(other, depth + 1),
+            [] => "is not defined",
+            _ => "is defined twice",
+        };
+        Err(Error::invalid(format!("The window `{}` {problem}", name.value)))
+    }
+
+    /// `spec` with the parts of the window that it names, if it names one.
+    fn extended(&mut self, spec: &ast::WindowSpec, depth: usize) -> Result<ast::WindowSpec> {
+        let Some(name) = &spec.window_name else { return Ok(spec.clone()) };
+        let mut base = self.named_window(name, depth)?;
+        if !spec.partition_by.is_empty()
+            || !(spec.order_by.is_empty() || base.order_by.is_empty())
+            || (spec.window_frame.is_some() && base.window_frame.is_some())
+        {
+            return Err(Error::invalid(format!(
+                "A window can add only an order or a frame that `{}` lacks",
+                name.value
+            )));
+        }
+        base.order_by.extend(spec.order_by.iter().cloned());
+        Ok(ast::WindowSpec { window_frame: spec.window_frame.clone().or(base.window_frame.take()), ..base })
+    }
+
+    fn window_spec(&mut self, spec: &ast::WindowSpec) -> Result<(Vec<Expr>, Vec<Sort>, WindowFrame)> {
         let mut key = |key| self.key(key).map(without_negative_zero);
         let partition = spec.partition_by.iter().map(|item| Ok(key(item)?.expr)).collect::<Result<_>>()?;
         let keys = spec.order_by.iter().map(|item| key(&item.expr)).collect::<Result<Vec<_>>>()?;

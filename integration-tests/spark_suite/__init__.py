@@ -1,0 +1,1 @@
+"""Runs the queries of Spark's own tests against the server. `scripts/spark-suite` starts it."""
