@@ -102,3 +102,12 @@ def rest(tmp_path_factory):
     service = RestServer(tmp_path_factory.mktemp("rest"))
     yield service
     service.close()
+
+
+def pytest_addoption(parser):
+    parser.addoption("--emulators", action="store_true", help="also test Azure and GCS")
+
+
+def pytest_configure():
+    # No client that a test starts may look for the credentials of a cloud machine.
+    os.environ["AWS_EC2_METADATA_DISABLED"] = "true"

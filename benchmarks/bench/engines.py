@@ -66,11 +66,11 @@ class PaimonFlight(Writer):
 
 
 class PaimonRust(Writer):
-    def __init__(self, warehouse: Path) -> None:
+    def __init__(self, warehouse: Path | str, options: Mapping[str, str] | None = None) -> None:
         from pypaimon_rust.datafusion import SQLContext
 
         self.context = SQLContext()
-        self.context.register_catalog("paimon", {"warehouse": str(warehouse)})
+        self.context.register_catalog("paimon", {"warehouse": str(warehouse), **(options or {})})
         self.loads = 0
 
     def fetch(self, sql: str) -> pa.Table:

@@ -50,6 +50,8 @@ class Hdfs:
             "fs.defaultFS": self.uri,
             "hadoop.tmp.dir": scratch / "data",
             "dfs.replication": 1,
+            # Otherwise a client often sleeps half a second before it may close a file.
+            "dfs.namenode.file.close.num-committed-allowed": 1,
             "dfs.datanode.hostname": HOST,
             "dfs.namenode.edits.noeditlogchannelflush": "true",
             **{f"dfs.{listener}address": f"{HOST}:0" for listener in listeners},

@@ -26,6 +26,10 @@ pub(crate) enum CacheKey {
     Survivors(Arc<str>),
     /// The snapshot last seen in this folder. It is only a guess at what the store holds.
     SeenSnapshot(Arc<str>),
+    /// Likewise, the schemas.
+    SeenSchemas(Arc<str>),
+    /// A numbered stretch of the bytes of a remote file.
+    Block(Arc<str>, u64),
 }
 
 /// A number that no other caller in this process gets.
@@ -72,6 +76,10 @@ impl Cache {
 
     pub fn get<T: Any + Send + Sync>(&self, key: &CacheKey) -> Option<Arc<T>> {
         self.entries.get(key)?.value.downcast().ok()
+    }
+
+    pub fn contains(&self, key: &CacheKey) -> bool {
+        self.entries.contains_key(key)
     }
 
     pub fn insert<T: Any + Send + Sync>(&self, key: CacheKey, value: Arc<T>, bytes: usize) {

@@ -1,5 +1,6 @@
 //! What all tables of a process share.
 
+use std::path::PathBuf;
 use std::sync::Arc;
 use std::sync::atomic::AtomicU64;
 use std::time::Duration;
@@ -9,7 +10,7 @@ use crate::cache::Cache;
 use crate::commit::Committers;
 use crate::compact::Compactors;
 use crate::history::CommitSignals;
-use crate::io::FileIo;
+use crate::io::{Blocks, DiskCache, FileIo};
 use crate::maintain::{Pins, Schedule};
 use crate::spec::Options;
 use crate::write::Budget;
@@ -22,16 +23,26 @@ pub struct StorageConfig {
     pub write_buffer_bytes: u64,
     /// How long writers wait for another that has asked them to, once it shows no sign of life.
     pub claim_timeout: Duration,
+    /// Where to keep the parts of remote files that have been read, if anywhere.
+    pub disk_cache: Option<PathBuf>,
+    pub disk_cache_bytes: u64,
 }
 
 impl Default for StorageConfig {
     fn default() -> Self {
-        Self { cache_bytes: 2 << 30, write_buffer_bytes: 1 << 30, claim_timeout: Duration::from_secs(2) }
+        Self {
+            cache_bytes: 2 << 30,
+            write_buffer_bytes: 1 << 30,
+            claim_timeout: Duration::from_secs(2),
+            disk_cache: None,
+            disk_cache_bytes: 10 << 30,
+        }
     }
 }
 
 pub struct Storage {
-    pub(crate) cache: Cache,
+    pub(crate) cache: Arc<Cache>,
+    blocks: Arc<Blocks>,
     pub(crate) write_budget: Arc<Budget>,
     pub(crate) committers: Committers,
     pub(crate) compactors: Compactors,
@@ -44,8 +55,11 @@ pub struct Storage {
 
 impl Storage {
     pub fn new(config: &StorageConfig) -> Result<Arc<Self>> {
+        let cache = Arc::new(Cache::new(config.cache_bytes)?);
+        let disk = config.disk_cache.as_ref().map(|dir| DiskCache::open(dir, config.disk_cache_bytes)).transpose()?;
         Ok(Arc::new(Self {
-            cache: Cache::new(config.cache_bytes)?,
+            blocks: Arc::new(Blocks::new(&cache, disk)),
+            cache,
             write_budget: Budget::new(config.write_buffer_bytes as usize),
             committers: Committers::new(config.claim_timeout),
             compactors: Compactors::default(),
@@ -58,7 +72,7 @@ impl Storage {
 
     /// Reaches any store, with the endpoints and credentials among a catalog's `options`. Make one for each catalog.
     pub fn file_io(&self, options: &Options) -> FileIo {
-        FileIo::new(options)
+        FileIo::new(options, self.blocks.clone())
     }
 
     /// Gives background compactions a moment to finish, and stops the rest.

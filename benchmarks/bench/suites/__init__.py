@@ -13,6 +13,7 @@ from bench.suites import (
     history,
     listing,
     planning,
+    remote,
     scan,
     serving,
     tpch,
@@ -33,4 +34,5 @@ SUITES: dict[str, Callable[[Context], Iterator[Figure]]] = {
     "listing": listing.run,
     "formats": formats.run,
     "planning": planning.run,
+    "remote": remote.run,
 }

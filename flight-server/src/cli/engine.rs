@@ -31,6 +31,12 @@ pub struct EngineArgs {
     /// Memory for rows that writers have not yet put in files [default: 15% of the limit]
     #[arg(long, value_name = "SIZE", value_parser = parse_size)]
     write_buffer_size: Option<usize>,
+    /// A local folder in which to keep what is read from remote stores [default: none]
+    #[arg(long, value_name = "DIR")]
+    disk_cache: Option<PathBuf>,
+    /// The most that the disk cache holds [default: 10gb]
+    #[arg(long, value_name = "SIZE", value_parser = parse_size, requires = "disk_cache")]
+    disk_cache_size: Option<usize>,
 }
 
 impl EngineArgs {
@@ -46,6 +52,10 @@ impl EngineArgs {
         let storage = StorageConfig {
             cache_bytes: shares.cache as u64,
             write_buffer_bytes: shares.writes as u64,
+            disk_cache: self.disk_cache,
+            disk_cache_bytes: self
+                .disk_cache_size
+                .map_or(StorageConfig::default().disk_cache_bytes, |bytes| bytes as u64),
             ..Default::default()
         };
         Ok(EngineConfig {

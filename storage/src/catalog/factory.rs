@@ -42,7 +42,9 @@ impl Metastore {
 
     pub async fn connect(self, storage: Arc<Storage>, name: &str, options: &Options) -> Result<Arc<dyn Catalog>> {
         Ok(match self {
-            Self::FileSystem => Arc::new(FileSystemCatalog::open(storage, name, warehouse(options)?).await?),
+            Self::FileSystem => {
+                Arc::new(FileSystemCatalog::open_with(storage, name, warehouse(options)?, options).await?)
+            }
             Self::Rest => Arc::new(RestCatalog::connect(storage, name, options).await?),
         })
     }

@@ -7,13 +7,14 @@ use std::path::{Component, Path};
 use std::sync::Arc;
 
 use async_trait::async_trait;
+use futures::{StreamExt, TryStreamExt};
 use tokio::sync::Mutex;
 
-use super::folders::{Scratch, holds_files, take_away};
+use super::folders::{Scratch, holds_files, move_folder, replace_folder, take_away};
 use super::names::{check_new_database, check_new_table, is_plain};
 use super::{Catalog, CreateMode, DEFAULT_DATABASE, Database, Identifier, StagedTable, TableDefinition};
 use crate::history::branch_of_suffix;
-use crate::io::{FileIo, StoreKind, resolve};
+use crate::io::{CatalogLock, FileIo, HeldLock, StoreKind, resolve, split_root};
 use crate::names::{did_you_mean, find_name, same_name};
 use crate::spec::{Options, SchemaChange, TableSchema};
 use crate::{Error, ErrorKind, Result, Storage, Table, features};
@@ -21,6 +22,8 @@ use crate::{Error, ErrorKind, Result, Storage, Table, features};
 const DATABASE_SUFFIX: &str = ".db";
 /// Java's filesystem catalog keeps no database properties, and ignores this file.
 const PROPERTIES_FILE: &str = ".properties.json";
+
+const CONCURRENT_CHECKS: usize = 32;
 
 #[derive(Debug, Clone)]
 pub struct FileSystemCatalog {
@@ -40,8 +43,12 @@ impl FileSystemCatalog {
 
     /// Creates the warehouse and its default database if they are missing. `warehouse` is a path or a URI.
     pub async fn open_with(storage: Arc<Storage>, name: &str, warehouse: &str, options: &Options) -> Result<Self> {
-        let io = storage.file_io(options);
-        let mut root = resolve(warehouse, None)?;
+        let (mut io, mut root) = (storage.file_io(options), resolve(warehouse, None)?);
+        if let Some(kind) = options.get("lock.type")
+            && options.parse("lock.enabled")?.unwrap_or(io.kind(&root) == StoreKind::Objects)
+        {
+            io = io.with_lock(Arc::new(ForeignLock(kind.to_owned())));
+        }
         if io.kind(&root) == StoreKind::Local {
             io.create_dir(&root).await?;
             let unusable = |error| Error::new(ErrorKind::Io, format!("cannot use {warehouse} as a warehouse: {error}"));
@@ -55,7 +62,10 @@ impl FileSystemCatalog {
     pub async fn on(storage: Arc<Storage>, io: FileIo, name: &str, root: &str) -> Result<Self> {
         let catalog = Self { name: name.into(), storage, io, warehouse: root.into(), changing: Arc::default() };
         // A warehouse that we may only read is still worth serving.
-        if let Err(error) = catalog.io.create_dir(&catalog.database_dir(DEFAULT_DATABASE)).await {
+        let default = catalog.database_dir(DEFAULT_DATABASE);
+        if !catalog.io.exists(&format!("{default}/")).await?
+            && let Err(error) = catalog.io.create_dir(&default).await
+        {
             tracing::warn!(%error, "the warehouse has no default database");
         }
         Ok(catalog)
@@ -93,16 +103,15 @@ impl FileSystemCatalog {
     /// The tables of a database, which must be exactly spelled, whose names pass `wanted`.
     async fn tables_where(&self, database: &str, wanted: impl Fn(&str) -> bool + Send) -> Result<Vec<String>> {
         let dir = self.database_dir(database);
-        let mut tables = Vec::new();
-        for entry in self.io.list(&dir).await? {
-            if entry.is_dir
-                && wanted(&entry.name)
-                && is_plain(&entry.name)
-                && self.is_table(&format!("{dir}/{}", entry.name)).await?
-            {
-                tables.push(entry.name);
-            }
-        }
+        let mut entries = self.io.list(&dir).await?;
+        entries.retain(|entry| entry.is_dir && wanted(&entry.name) && is_plain(&entry.name));
+        let check = |name: String| {
+            let dir = format!("{dir}/{name}");
+            async move { self.is_table(&dir).await.map(|is_table| is_table.then_some(name)) }
+        };
+        let checks: Vec<_> = entries.into_iter().map(|entry| check(entry.name)).collect();
+        let found: Vec<_> = futures::stream::iter(checks).buffer_unordered(CONCURRENT_CHECKS).try_collect().await?;
+        let mut tables: Vec<String> = found.into_iter().flatten().collect();
         tables.sort_unstable();
         Ok(tables)
     }
@@ -140,13 +149,19 @@ impl FileSystemCatalog {
     /// Renames the folder `from` to be the table `to`. The rename itself fails if another process got there first.
     async fn move_in(&self, from: &str, to: &Identifier) -> Result<()> {
         let dir = self.table_dir(to);
-        let Err(error) = self.io.rename(from, &dir).await else { return Ok(()) };
-        if !self.io.exists(from).await? || !self.io.exists(&dir).await? {
+        let Err(error) = move_folder(&self.io, from, &dir).await else { return Ok(()) };
+        let was_occupied = match self.io.kind(&dir) {
+            StoreKind::Objects => error.kind() == ErrorKind::AlreadyExists,
+            _ => self.io.exists(from).await? && self.io.exists(&dir).await?,
+        };
+        if !was_occupied {
             Err(error)
         } else if self.is_table(&dir).await? {
             Err(table_exists(to))
         } else if holds_files(&self.io, &dir).await? {
             Err(Error::invalid(format!("table `{to}` needs the folder {dir}, which holds files but no table")))
+        } else if self.io.kind(&dir) == StoreKind::Objects {
+            move_folder(&self.io, from, &dir).await
         } else {
             // A write that raced with DROP TABLE leaves empty folders.
             self.io.delete_dir(&dir).await?;
@@ -197,6 +212,10 @@ impl Catalog for FileSystemCatalog {
         }
         let dir = self.database_dir(name);
         if properties.is_empty() {
+            return self.io.create_dir(&dir).await;
+        }
+        if self.io.kind(&dir) == StoreKind::Objects {
+            write_properties(&self.io, &dir, &properties).await?;
             return self.io.create_dir(&dir).await;
         }
         let scratch = Scratch::inside(&self.io, &self.warehouse).await?;
@@ -261,15 +280,16 @@ impl Catalog for FileSystemCatalog {
     }
 
     async fn table_at(&self, path: &str) -> Result<Option<Table>> {
-        let warehouse = Path::new(&*self.warehouse);
-        let given = warehouse.join(local_path(path)?);
+        let (warehouse, given) = (Path::new(&*self.warehouse), resolve(path, Some(&self.warehouse))?);
+        let (is_local, given) = (split_root(&given).0.is_empty(), Path::new(&given));
         let inside = |path: &Path| {
             let plain = |part| matches!(part, Component::Normal(name) if name.to_str().is_some_and(is_plain));
             let rest = path.strip_prefix(warehouse).ok().filter(|rest| rest.components().all(plain))?;
             Some(warehouse.join(rest).to_str()?.trim_end_matches('/').to_owned())
         };
         // The warehouse may be reached through a link, and may itself link to tables elsewhere.
-        let Some(dir) = given.canonicalize().ok().and_then(|real| inside(&real)).or_else(|| inside(&given)) else {
+        let real = is_local.then(|| given.canonicalize().ok()).flatten();
+        let Some(dir) = real.and_then(|real| inside(&real)).or_else(|| inside(given)) else {
             return Ok(None);
         };
         let table = self.load(path, &dir).await?;
@@ -318,6 +338,12 @@ impl Catalog for FileSystemCatalog {
 
     async fn rename_table(&self, from: &Identifier, to: &Identifier) -> Result<()> {
         check_new_table(&to.table)?;
+        if self.io.kind(&self.warehouse) == StoreKind::Objects {
+            return Err(Error::unsupported(
+                "RENAME of a table is not supported on an object store, where copying it would lose commits made \
+                 meanwhile. Use CREATE TABLE ... AS SELECT and DROP TABLE, or a Hive or REST catalog",
+            ));
+        }
         let _changing = self.changing.lock().await;
         let from = self.resolve_table(from).await?;
         let (found, taken) = self.locate(to).await?;
@@ -371,7 +397,7 @@ impl Staged {
         match catalog.destination(&name, mode).await? {
             Some((name, true)) => {
                 catalog.storage.compactors.stop(&catalog.table_dir(&name)).await;
-                catalog.io.exchange(&scratch.content, &catalog.table_dir(&name)).await?;
+                replace_folder(&catalog.io, &scratch.content, &catalog.table_dir(&name)).await?;
             }
             Some((name, false)) => match catalog.move_in(&scratch.content, &name).await {
                 Err(error) if error.kind() == ErrorKind::AlreadyExists && mode == CreateMode::IfNotExists => {}
@@ -397,12 +423,13 @@ async fn write_properties(io: &FileIo, database_dir: &str, properties: &BTreeMap
     io.replace(&format!("{database_dir}/{PROPERTIES_FILE}"), json.into()).await
 }
 
-fn local_path(location: &str) -> Result<&str> {
-    if let Some(path) = location.strip_prefix("file:") {
-        return Ok(path.strip_prefix("//").unwrap_or(path));
-    }
-    match location.split_once("://") {
-        Some((scheme, _)) => Err(Error::unsupported(format!("{scheme}:// storage is not supported; use a local path"))),
-        None => Ok(location),
+/// A `lock.type` that Java's writers take in this warehouse. Without it, they could overwrite our commits.
+#[derive(Debug)]
+struct ForeignLock(String);
+
+#[async_trait]
+impl CatalogLock for ForeignLock {
+    async fn acquire(&self) -> Result<Box<dyn HeldLock>> {
+        Err(Error::unsupported(format!("writing under 'lock.type' = '{}' is not supported in this catalog", self.0)))
     }
 }

@@ -1,7 +1,8 @@
 //! Folders that appear and disappear in one step, so that no reader sees half a table.
 
+use super::prefixes::{self, Claim};
 use crate::Result;
-use crate::io::FileIo;
+use crate::io::{FileIo, StoreKind};
 
 /// A hidden folder for a table or database on its way in or out. It is deleted with all that it holds.
 #[derive(Debug)]
@@ -11,21 +12,28 @@ pub(crate) struct Scratch {
     dir: Option<String>,
     /// One level down, where Java's listing does not take it for a table.
     pub content: String,
+    /// On an object store, a folder on its way out stays where it was, under a claim.
+    claim: Option<Claim>,
 }
 
 impl Scratch {
     pub async fn inside(io: &FileIo, parent: &str) -> Result<Self> {
         let dir = format!("{parent}/.scratch-{}", uuid::Uuid::new_v4());
-        let scratch = Self { io: io.clone(), content: format!("{dir}/content"), dir: Some(dir.clone()) };
-        io.create_dir(&dir).await?;
+        let scratch = Self { io: io.clone(), content: format!("{dir}/content"), dir: Some(dir.clone()), claim: None };
+        if io.kind(parent) != StoreKind::Objects {
+            io.create_dir(&dir).await?;
+        }
         Ok(scratch)
     }
 
     /// The statement has taken effect by now, so a failure here must not fail it.
     pub async fn delete(mut self) {
-        if let Some(dir) = self.dir.take()
-            && let Err(error) = self.io.delete_dir(&dir).await
-        {
+        let outcome = match (self.claim.take(), self.dir.take()) {
+            (Some(claim), _) => claim.clear().await,
+            (None, Some(dir)) => self.io.delete_dir(&dir).await,
+            (None, None) => Ok(()),
+        };
+        if let Err(error) = outcome {
             tracing::warn!(%error, "a folder that is no longer needed was left behind");
         }
     }
@@ -42,9 +50,31 @@ impl Drop for Scratch {
 
 /// Takes the folder `dir` out of `parent` at once. Its files go when the result is deleted.
 pub(crate) async fn take_away(io: &FileIo, parent: &str, dir: &str) -> Result<Scratch> {
+    if io.kind(dir) == StoreKind::Objects {
+        // Hadoop deletes the marker of a folder that holds files, and a database must outlive its last table.
+        io.create_dir(parent).await?;
+        let claim = Some(prefixes::withdraw(io, dir).await?);
+        return Ok(Scratch { io: io.clone(), dir: None, content: dir.to_owned(), claim });
+    }
     let scratch = Scratch::inside(io, parent).await?;
     io.rename(dir, &scratch.content).await?;
     Ok(scratch)
+}
+
+/// Gives the content of a [`Scratch`] its name, unless that is taken.
+pub(crate) async fn move_folder(io: &FileIo, from: &str, to: &str) -> Result<()> {
+    match io.kind(to) {
+        StoreKind::Objects => prefixes::copy_in(io, from, to).await,
+        _ => io.rename(from, to).await,
+    }
+}
+
+/// Puts the content of a [`Scratch`] in place of the folder `to`.
+pub(crate) async fn replace_folder(io: &FileIo, from: &str, to: &str) -> Result<()> {
+    match io.kind(to) {
+        StoreKind::Objects => prefixes::copy_over(io, from, to).await,
+        _ => io.exchange(from, to).await,
+    }
 }
 
 /// Whether there is a file anywhere under `dir`.

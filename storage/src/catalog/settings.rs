@@ -13,7 +13,8 @@ const HIDDEN: &str = "******";
 const COMMON_OPTIONS: &[&str] = &["warehouse", "metastore", DEFAULT_DATABASE_OPTION, "table-default.*", "lock*"];
 /// Java's caches and pools. Ours are never stale, and are sized for the whole process.
 const IDLE_OPTIONS: &[&str] = &["cache*", "client-pool-*", "file-io.*"];
-const STORE_OPTIONS: &[&str] = &["fs.*", "s3.*", "s3a.*", "oss.*", "gs.*", "gcs.*", "azure.*", "dfs.*", "hadoop*"];
+const STORE_OPTIONS: &[&str] =
+    &["fs.*", "s3.*", "s3a.*", "oss.*", "gs.*", "gcs.*", "azure.*", "dfs.*", "hadoop*", "security.kerberos.login.*"];
 /// Any other value may be a secret, whatever its key is called.
 const PUBLIC_OPTIONS: &[&str] = &["uri", "prefix", "token.provider", "data-token.enabled"];
 

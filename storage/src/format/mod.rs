@@ -105,6 +105,9 @@ pub trait FileReader: Send + Sync {
         Vec::new()
     }
 
+    /// Where in the file these rows of a part's top-level column are, with all that decoding them needs.
+    fn byte_ranges(&self, part: usize, field: &DataField, rows: Range<usize>) -> Vec<Range<u64>>;
+
     /// Prepares to read top-level columns of one part, found by name. `fields` are as the file's schema has them.
     fn open_part(
         &self,

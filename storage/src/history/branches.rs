@@ -1,6 +1,6 @@
 //! Branches: histories with their own snapshots, schemas and tags, which share the table's manifests and data.
 
-use crate::catalog::folders::{Scratch, take_away};
+use crate::catalog::folders::{Scratch, move_folder, take_away};
 use crate::names::did_you_mean;
 use crate::table::HistoryChange;
 use crate::{Error, Result, Table};
@@ -86,7 +86,8 @@ impl Table {
         }
         let (io, dir) = (self.io(), self.branch_dir(name));
         let taken = || Error::already_exists(format!("table {} already has a branch '{name}'", self.name()));
-        if io.exists(&dir).await? {
+        let as_folder = format!("{dir}/");
+        if io.exists(&as_folder).await? {
             return Err(taken());
         }
         let tag = match tag {
@@ -107,9 +108,10 @@ impl Table {
             io.write(&staged.tag_path(&tag.name), tag.snapshot.to_json()?.into()).await?;
             io.write(&staged.snapshot_path(tag.snapshot.id), tag.to_snapshot().to_json()?.into()).await?;
         }
-        if let Err(error) = io.rename(&scratch.content, &dir).await {
-            return Err(if io.exists(&dir).await? { taken() } else { error });
+        if let Err(error) = move_folder(io, &scratch.content, &dir).await {
+            return Err(if io.exists(&as_folder).await? { taken() } else { error });
         }
+        scratch.delete().await;
         // Whoever deleted the tag meanwhile did not know to spare its files.
         if let Some(tag) = tag
             && self.tag(&tag.name).await?.is_none_or(|now| now.snapshot != tag.snapshot)

@@ -133,7 +133,12 @@ impl SystemTable {
             Self::Branches => {
                 let mut branches = Vec::new();
                 for name in wanted.among::<_, StringArray>(table.branch_names()).await? {
-                    let created = table.io().modified_millis(&table.branch_dir(&name)).await?;
+                    let dir = table.branch_dir(&name);
+                    let created = match table.io().modified_millis(&dir).await? {
+                        // An object store has no folders.
+                        None => table.io().modified_millis(&format!("{dir}/schema/schema-0")).await?,
+                        known => known,
+                    };
                     branches.extend(created.map(|millis| (name, millis)));
                 }
                 metadata::branches(&branches)

@@ -7,6 +7,7 @@ use std::sync::Arc;
 use bytes::Bytes;
 use futures::FutureExt;
 
+use super::cached::{Prefetch, RemoteFile};
 use super::missing;
 use super::store::{FileSink, Store};
 use crate::{Error, Result};
@@ -16,12 +17,34 @@ use crate::{Error, Result};
 pub struct InputFile {
     path: Arc<str>,
     size: u64,
-    store: Arc<dyn Store>,
+    source: Source,
+}
+
+#[derive(Debug, Clone)]
+enum Source {
+    Local(Arc<dyn Store>),
+    Remote(Arc<RemoteFile>),
 }
 
 impl InputFile {
-    pub(super) fn new(store: Arc<dyn Store>, path: &str, size: u64) -> Self {
-        Self { path: path.into(), size, store }
+    pub(super) fn local(store: Arc<dyn Store>, path: &str, size: u64) -> Self {
+        Self { path: path.into(), size, source: Source::Local(store) }
+    }
+
+    pub(super) fn remote(file: RemoteFile) -> Self {
+        Self { path: file.path.clone(), size: file.size, source: Source::Remote(Arc::new(file)) }
+    }
+
+    pub fn is_remote(&self) -> bool {
+        matches!(self.source, Source::Remote(_))
+    }
+
+    /// Starts to fetch these ranges of a remote file, so that reading them will not wait for one request after another.
+    pub fn prefetch(&self, ranges: impl IntoIterator<Item = Range<u64>>) -> Prefetch {
+        match &self.source {
+            Source::Local(_) => Prefetch::default(),
+            Source::Remote(file) => file.prefetch(ranges),
+        }
     }
 
     pub fn path(&self) -> &Arc<str> {
@@ -38,7 +61,10 @@ impl InputFile {
             let (path, size) = (&self.path, self.size);
             return Err(Error::corrupt(format!("file {path} has {size} bytes, but refers to bytes {range:?}")));
         }
-        let read = self.store.read_range(&self.path, range).now_or_never();
+        let read = match &self.source {
+            Source::Local(store) => store.read_range(&self.path, range).now_or_never(),
+            Source::Remote(file) => return file.read(range),
+        };
         read.ok_or_else(|| Error::internal("a local store made a read wait"))??.ok_or_else(|| missing(&self.path))
     }
 }

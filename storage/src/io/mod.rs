@@ -1,9 +1,13 @@
 //! Files and folders on any store, named by [resolved](resolve) locations.
 
 mod access;
+mod cached;
 mod file;
 mod local;
 mod location;
+mod remote;
+mod runtime;
+pub mod site;
 mod store;
 mod stores;
 
@@ -12,6 +16,9 @@ use std::sync::Arc;
 
 pub use access::{CatalogLock, Credentials, HeldLock};
 use bytes::Bytes;
+pub use cached::Prefetch;
+use cached::RemoteFile;
+pub(crate) use cached::{Blocks, DiskCache};
 pub use file::{InputFile, OutputFile};
 pub use local::{Disk, DiskDir, DiskFile, LocalStore};
 pub use location::{resolve, split_root, to_uri};
@@ -41,16 +48,12 @@ impl Default for FileIo {
 impl FileIo {
     /// With `store` in place of local disk.
     pub fn over(store: Arc<dyn Store>) -> Self {
-        Self {
-            stores: Arc::new(Stores { local: store, options: Options::default() }),
-            anchored: None,
-            credentials: None,
-            lock: None,
-        }
+        let stores = Stores::new(store, Options::default(), Arc::default());
+        Self { stores: Arc::new(stores), anchored: None, credentials: None, lock: None }
     }
 
-    pub(crate) fn new(options: &Options) -> Self {
-        let stores = Stores { local: Arc::new(LocalStore::default()), options: options.clone() };
+    pub(crate) fn new(options: &Options, blocks: Arc<Blocks>) -> Self {
+        let stores = Stores::new(Arc::new(LocalStore::default()), options.clone(), blocks);
         Self { stores: Arc::new(stores), anchored: None, credentials: None, lock: None }
     }
 
@@ -110,11 +113,40 @@ impl FileIo {
         self.store(dir).await?.list(dir).await
     }
 
+    /// Every key under a folder of an object store, from there on.
+    pub(crate) async fn keys_under(&self, dir: &str) -> Result<Vec<String>> {
+        self.store(dir).await?.keys_under(dir).await
+    }
+
+    /// Copies a file within an object store.
+    pub(crate) async fn copy(&self, from: &str, to: &str) -> Result<()> {
+        self.store(from).await?.copy(from, to).await
+    }
+
     /// Opens a file for reads at any position.
     pub async fn open(&self, path: &str) -> Result<InputFile> {
         let store = self.store(path).await?;
-        let size = store.status(path).await?.ok_or_else(|| missing(path))?.bytes;
-        Ok(InputFile::new(store, path, size))
+        let status = store.status(path).await?.ok_or_else(|| missing(path))?;
+        Ok(match store.kind() {
+            StoreKind::Local => InputFile::local(store, path, status.bytes),
+            _ => self.remote_file(path, status.bytes, status.modified_millis),
+        })
+    }
+
+    /// Opens a file of a known size whose name is never used again. A remote store is not asked about it.
+    pub async fn open_immutable(&self, path: &str, size: u64) -> Result<InputFile> {
+        if self.kind(path) != StoreKind::Local {
+            return Ok(self.remote_file(path, size, 0));
+        }
+        match self.open(path).await? {
+            file if file.size() == size => Ok(file),
+            file => Err(Error::corrupt(format!("file {path} has {} bytes instead of {size}", file.size()))),
+        }
+    }
+
+    fn remote_file(&self, path: &str, size: u64, version: i64) -> InputFile {
+        let identity = format!("{path}\0{size}\0{version}").into();
+        InputFile::remote(RemoteFile { io: self.clone(), path: path.into(), size, identity })
     }
 
     /// Starts a file under a name that nobody else uses, making its folders.
@@ -249,9 +281,11 @@ impl FileIo {
             return report(outcome);
         }
         let (io, path) = (self.clone(), path.to_owned());
-        if let Ok(runtime) = tokio::runtime::Handle::try_current() {
-            runtime
-                .spawn(async move { report(if is_dir { io.delete_dir(&path).await } else { io.delete(&path).await }) });
+        let delete = async move {
+            report(if is_dir { io.delete_dir(&path).await } else { io.delete(&path).await });
+        };
+        if let Ok(runtime) = tokio::runtime::Handle::try_current().or_else(|_| runtime::handle().cloned()) {
+            runtime.spawn(delete);
         }
     }
 }

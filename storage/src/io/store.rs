@@ -9,7 +9,7 @@ use async_trait::async_trait;
 use bytes::Bytes;
 use futures::future::BoxFuture;
 
-use crate::Result;
+use crate::{Error, Result};
 
 #[derive(Debug, Clone)]
 pub struct DirEntry {
@@ -62,6 +62,16 @@ pub trait Store: Debug + Send + Sync {
 
     /// The entries of a folder, in no order. A missing folder has none.
     async fn list(&self, dir: &str) -> Result<Vec<DirEntry>>;
+
+    /// Only on an object store: every key under `dir`, from there on. The markers of folders are among them.
+    async fn keys_under(&self, dir: &str) -> Result<Vec<String>> {
+        Err(Error::internal(format!("{dir} is not on an object store")))
+    }
+
+    /// Only on an object store: copies a file within it.
+    async fn copy(&self, from: &str, _to: &str) -> Result<()> {
+        Err(Error::internal(format!("{from} is not on an object store")))
+    }
 
     /// Starts a file under a name that nobody else uses, making its folders.
     async fn create(&self, path: &str) -> Result<Box<dyn FileSink>>;

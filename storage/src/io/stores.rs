@@ -1,30 +1,59 @@
 //! The stores that a catalog reaches, found by the scheme and authority of a path.
 
-use std::sync::Arc;
+use std::sync::{Arc, OnceLock};
 
+use tokio::sync::Semaphore;
+
+use super::cached::Blocks;
 use super::location::split_root;
+use super::remote::{self, Settings};
 use super::store::{Store, StoreKind};
+use crate::Result;
 use crate::spec::Options;
-use crate::{Error, Result};
+
+/// Each set of expiring credentials makes one more.
+const MOST_CONNECTED: usize = 256;
+const CONCURRENT_DOWNLOADS: usize = 64;
+
+/// A root, and the credentials that override the options.
+type StoreKey = (String, Vec<(String, String)>);
 
 pub(super) struct Stores {
     /// Takes the paths that have no scheme.
     pub local: Arc<dyn Store>,
-    pub options: Options,
+    pub blocks: Arc<Blocks>,
+    pub downloads: Semaphore,
+    options: Options,
+    settings: OnceLock<Result<Settings>>,
+    connected: quick_cache::sync::Cache<StoreKey, Arc<dyn Store>>,
 }
 
 impl Stores {
+    pub fn new(local: Arc<dyn Store>, options: Options, blocks: Arc<Blocks>) -> Self {
+        Self {
+            local,
+            blocks,
+            downloads: Semaphore::new(CONCURRENT_DOWNLOADS),
+            options,
+            settings: OnceLock::new(),
+            connected: quick_cache::sync::Cache::new(MOST_CONNECTED),
+        }
+    }
+
     pub fn kind(&self, path: &str) -> StoreKind {
         match split_root(path).0 {
             "" => self.local.kind(),
-            root if root.starts_with("hdfs:") || root.starts_with("viewfs:") => StoreKind::Remote,
-            _ => StoreKind::Objects,
+            root => remote::kind(root),
         }
     }
 
     pub fn remote(&self, root: &str, overrides: Option<Options>) -> Result<Arc<dyn Store>> {
-        let _ = (&self.options, overrides);
-        Err(Error::unsupported(format!("the store {root} is not supported")))
+        let overrides = overrides.unwrap_or_default();
+        let key = (root.to_owned(), overrides.0.clone().into_iter().collect());
+        self.connected.get_or_insert_with(&key, || {
+            let settings = self.settings.get_or_init(|| Settings::load(&self.options)).clone()?;
+            remote::connect(root, &settings.with(&overrides))
+        })
     }
 }
 

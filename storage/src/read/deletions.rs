@@ -21,7 +21,10 @@ impl Table {
         }
         let index = self.io().open(&path).await?;
         // The recorded length includes the length word and the checksum for one width of vector, not the other.
-        let bytes = index.read(vector.offset..index.size().min(vector.offset + vector.length + 8))?;
+        let range = vector.offset..index.size().min(vector.offset + vector.length + 8);
+        let fetched = index.prefetch([range.clone()]);
+        fetched.arrived().await?;
+        let bytes = index.read(range)?;
         let positions = decode_deletion_vector(&bytes).map_err(|error| error.in_file(&path))?;
         let rows = file.entry.file.row_count as usize;
         if positions.max().is_some_and(|last| last >= rows as u64) {

@@ -9,10 +9,11 @@ use arrow::array::{Array, ArrayRef, AsArray, StringArray};
 use arrow::datatypes::Int8Type;
 use parking_lot::Mutex;
 
+use super::ahead::Window;
 use super::morsel::Blocks;
 use crate::cache::{CacheKey, unique_id};
 use crate::format::{ColumnStats, FileFormat, FileReader, PartReader, Zone};
-use crate::io::InputFile;
+use crate::io::{InputFile, Prefetch};
 use crate::scan::{SplitFile, distrust_floats, keeps_order};
 use crate::spec::{DataField, DataType, Datum};
 use crate::{Error, Result, Storage, Table, evolve};
@@ -22,6 +23,10 @@ pub(super) const BLOCK_ROWS: usize = 8192;
 
 /// Scattered lookups should not fill the cache with blocks, so it takes this many to count as one scan.
 const WHOLE_READ: u8 = 8;
+
+/// A remote file up to this size is fetched whole. Of a larger one, so much of its end comes with the footer.
+const SMALL_FILE_BYTES: u64 = 1 << 20;
+const TAIL_BYTES: u64 = 256 << 10;
 
 pub(super) struct Block {
     pub part: usize,
@@ -61,18 +66,14 @@ impl DataFile {
     pub async fn open(table: &Table, bucket_dir: &str, meta: &SplitFile) -> Result<Self> {
         let file = &meta.entry.file;
         let path = format!("{bucket_dir}/{}", file.file_name);
-        let input = table.io().open(&path).await?;
-        if input.size() != file.file_size as u64 {
-            return Err(Error::corrupt(format!(
-                "file {path} has {} bytes instead of {}",
-                input.size(),
-                file.file_size
-            )));
-        }
+        let input = table.io().open_immutable(&path, file.file_size as u64).await?;
         let (storage, key) = (table.storage().clone(), CacheKey::File(input.path().clone()));
         let footer = match storage.cache.get(&key) {
             Some(footer) => footer,
             None => {
+                let start = if input.size() <= SMALL_FILE_BYTES { 0 } else { input.size() - TAIL_BYTES };
+                let tail = input.prefetch(std::iter::once(start..input.size()));
+                tail.arrived().await?;
                 let footer = Arc::new(guarded(&path, || Footer::read(&input, meta))?);
                 let per_column = (footer.blocks.len() + 1) * (size_of::<ColumnStats>() + 32);
                 let bytes = footer.reader.memory_size() + meta.schema.fields.len() * per_column;
@@ -85,6 +86,20 @@ impl DataFile {
 
     pub fn blocks(&self) -> &[Block] {
         &self.footer.blocks
+    }
+
+    pub fn input(&self) -> &InputFile {
+        &self.input
+    }
+
+    /// Where consecutive blocks of a stored field are.
+    pub fn byte_ranges(&self, written: &DataField, blocks: Range<usize>) -> Vec<Range<u64>> {
+        let of_part = |blocks: &[Block]| {
+            let (first, last) = (&blocks[0], &blocks[blocks.len() - 1]);
+            let start = self.footer.parts[first.part].start;
+            self.footer.reader.byte_ranges(first.part, written, first.rows.start - start..last.rows.end - start)
+        };
+        self.blocks()[blocks].chunk_by(|a, b| a.part == b.part).flat_map(of_part).collect()
     }
 
     pub fn block_of(&self, row: usize) -> usize {
@@ -109,7 +124,15 @@ impl DataFile {
         let mut stored = Vec::new();
         let sources = fields.into_iter().map(|field| self.source(field, &mut stored)).collect::<Result<_>>()?;
         let storage = self.storage.upgrade().ok_or_else(|| Error::internal("the storage is closed"))?;
-        Ok(Columns { storage, file: self.clone(), sources, held: vec![None; stored.len()], stored, part: None })
+        Ok(Columns {
+            storage,
+            file: self.clone(),
+            sources,
+            held: vec![None; stored.len()],
+            stored,
+            part: None,
+            ahead: Window::default(),
+        })
     }
 
     fn source(&self, field: &DataField, stored: &mut Vec<DataField>) -> Result<Source> {
@@ -217,6 +240,7 @@ pub(super) struct Columns {
     /// For each of them, the last whole block.
     held: Vec<Option<(usize, ArrayRef)>>,
     part: Option<OpenPart>,
+    pub ahead: Window,
 }
 
 /// When a decoded block goes into the cache.
@@ -273,6 +297,28 @@ impl Columns {
     pub fn release(&mut self) {
         self.held.fill(None);
         self.part = None;
+        self.ahead = Window::default();
+    }
+
+    /// Starts to fetch as much of a remote file as one window holds.
+    pub fn fetch_from_start(&mut self) {
+        if self.file.input.is_remote() {
+            self.ahead.cover(&self.file, &self.stored, 0..self.file.blocks().len());
+        }
+    }
+
+    /// Starts to fetch these blocks of a remote file, but for the columns of them that the cache has decoded.
+    pub fn prefetch(&self, blocks: &[usize]) -> Prefetch {
+        let mut ranges = Vec::new();
+        for source in &self.sources {
+            let Source::Stored { slot, cached } = source else { continue };
+            let is_decoded = |block: usize| self.storage.cache.contains(&CacheKey::Piece(cached.id, block as u64));
+            let absent: Vec<usize> = blocks.iter().copied().filter(|&block| !is_decoded(block)).collect();
+            for run in absent.chunk_by(|a, b| a + 1 == *b) {
+                ranges.extend(self.file.byte_ranges(&self.stored[*slot], run[0]..run[0] + run.len()));
+            }
+        }
+        self.file.input.prefetch(ranges)
     }
 
     /// A whole block. Asking for it again costs nothing.
@@ -310,7 +356,10 @@ impl Columns {
     }
 
     fn decode(&mut self, slot: usize, cached: &CachedColumn, block: usize, rows: Range<usize>) -> Result<ArrayRef> {
-        let Self { storage, file, stored, part: open, .. } = self;
+        let Self { storage, file, stored, part: open, ahead, .. } = self;
+        if file.input.is_remote() {
+            ahead.reach(file, stored, block);
+        }
         let Block { part, rows: block_rows } = &file.blocks()[block];
         let first = block_rows.start - file.footer.parts[*part].start;
         let rows = first + rows.start..first + rows.end;

@@ -2,6 +2,7 @@
 //!
 //! Because the merge is settled before any value is looked at, every filter is safe at every level.
 
+mod ahead;
 mod deletions;
 mod file;
 mod filter;
@@ -306,6 +307,10 @@ impl Scan {
     /// Whether rows of the planned files are still to be filtered out.
     pub fn is_filtered(&self) -> bool {
         self.filters.iter().any(|filter| !filter.is_dynamic())
+    }
+
+    fn needed_fields(&self) -> impl Iterator<Item = &DataField> {
+        self.needed.iter().map(|&column| &self.fields[column]).filter(|field| field.id != DataField::ROW_POSITION_ID)
     }
 
     fn unfiltered_limit(&self) -> Option<usize> {

@@ -11,11 +11,13 @@ use arrow::buffer::BooleanBuffer;
 use arrow::compute::kernels::zip::zip;
 use arrow::compute::{FilterBuilder, FilterPredicate, is_not_null};
 
-use super::file::DataFile;
+use super::ahead::Window;
+use super::file::{BLOCK_ROWS, DataFile};
 use super::folded::{Folded, FoldedColumns};
 use super::{RowFilter, RowId, Scan};
 use crate::Result;
 use crate::format::ColumnStats;
+use crate::io::Prefetch;
 use crate::scan::Predicate;
 use crate::spec::DataField;
 
@@ -48,9 +50,28 @@ pub(super) struct Morsel {
     /// The surviving rows of the whole origin. `None` is all.
     alive: Option<BooleanBuffer>,
     blocks: Range<usize>,
+    /// Set once its bytes have been asked for.
+    fetched: Option<Prefetch>,
 }
 
 impl Morsel {
+    /// Starts, once, to fetch the blocks of a remote file that the filters and the merge leave.
+    pub fn prefetch(&mut self, scan: &Scan) -> Result<&Prefetch> {
+        if let (Origin::File(file), None) = (&self.origin, &self.fetched) {
+            let (columns, predicate) = (file.columns(scan.needed_fields())?, scan.current_predicate());
+            let is_wanted = |&block: &usize| {
+                let rows = columns.rows(block);
+                let stats = |column| columns.stats(scan.needed.binary_search(&column).ok()?, block);
+                predicate.may_match(&stats)
+                    && self.alive.as_ref().is_none_or(|alive| alive.slice(rows.start, rows.len()).count_set_bits() > 0)
+            };
+            let most = scan.unfiltered_limit().map_or(usize::MAX, |rows| rows.div_ceil(BLOCK_ROWS));
+            let wanted: Vec<usize> = self.blocks.clone().filter(is_wanted).take(most).collect();
+            self.fetched = Some(columns.prefetch(&wanted));
+        }
+        Ok(self.fetched.get_or_insert_default())
+    }
+
     pub fn of_file(file: &DataFile, alive: Option<&BooleanBuffer>) -> Vec<Self> {
         let mut morsels: Vec<Self> = Vec::new();
         for (index, block) in file.blocks().iter().enumerate() {
@@ -60,6 +81,7 @@ impl Morsel {
                     origin: Origin::File(file.clone()),
                     alive: alive.cloned(),
                     blocks: index..index + 1,
+                    fetched: None,
                 }),
             }
         }
@@ -71,6 +93,7 @@ impl Morsel {
             origin: Origin::Folded(folded.clone()),
             alive: Some(folded.alive.clone()),
             blocks: start..folded.block_count().min(start + FOLDED_MORSEL_BLOCKS),
+            fetched: None,
         })
     }
 }
@@ -92,13 +115,15 @@ pub(super) struct MorselReader {
 
 impl MorselReader {
     pub fn new(scan: Arc<Scan>, split: usize, morsel: Morsel) -> Result<Self> {
-        let fields = scan
-            .needed
-            .iter()
-            .map(|&column| &scan.fields[column])
-            .filter(|field| field.id != DataField::ROW_POSITION_ID);
+        let fields = scan.needed_fields();
         let columns: Box<dyn Blocks> = match morsel.origin {
-            Origin::File(file) => Box::new(file.columns(fields)?),
+            Origin::File(file) => {
+                let mut columns = file.columns(fields)?;
+                if let Some(fetched) = morsel.fetched {
+                    columns.ahead = Window::new(morsel.blocks.clone(), fetched);
+                }
+                Box::new(columns)
+            }
             Origin::Folded(folded) => {
                 Box::new(FoldedColumns::new(scan.table.storage().clone(), scan.merger.clone(), folded, fields))
             }

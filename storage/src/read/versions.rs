@@ -46,6 +46,7 @@ impl Table {
         let merger = Merger::new(self.schema(), true)?;
         let hidden = [DataField::sequence_number(), DataField::value_kind()];
         let (mut files, mut readers, mut deleted, mut cursors) = (Vec::new(), Vec::new(), Vec::new(), Vec::new());
+        self.open_ahead(leading.iter().chain(probed).collect()).await;
         for (index, meta) in leading.iter().chain(probed).enumerate() {
             let file = DataFile::open(self, &self.bucket_dir(&meta.entry.partition, meta.entry.bucket)?, meta).await?;
             readers.push(file.columns(merger.fields.iter().chain(&hidden))?);

@@ -106,8 +106,9 @@ impl Table {
 
     /// All manifests of a snapshot's data files, oldest first.
     pub async fn data_manifests(&self, snapshot: &Snapshot) -> Result<Vec<ManifestMeta>> {
-        let base = self.manifest_list(&snapshot.base_manifest_list, snapshot.base_manifest_list_size).await?;
-        Ok(base.iter().chain(self.delta_manifests(snapshot).await?.iter()).cloned().collect())
+        let base = self.manifest_list(&snapshot.base_manifest_list, snapshot.base_manifest_list_size);
+        let (base, delta) = futures::try_join!(base, self.delta_manifests(snapshot))?;
+        Ok(base.iter().chain(delta.iter()).cloned().collect())
     }
 
     /// The files that these manifests add and do not delete, in the partitions that `keep` accepts.

@@ -28,6 +28,7 @@ pub struct Table {
     schema: Arc<TableSchema>,
     other_schemas: Arc<Mutex<HashMap<i64, Arc<TableSchema>>>>,
     hooks: hooks::Hooks,
+    loaded: seen::Loaded,
 }
 
 impl Table {
@@ -42,19 +43,18 @@ impl Table {
             location,
             schema,
             other_schemas: Arc::default(),
+            loaded: Default::default(),
             hooks: Default::default(),
         }
     }
 
     /// Opens the table at `location` with its latest schema, if there is a table.
     pub async fn load(storage: Arc<Storage>, io: FileIo, name: &str, location: &str) -> Result<Option<Self>> {
-        let Some(&id) = numbered_files(&io, &format!("{location}/schema"), "schema-").await?.last() else {
-            return Ok(None);
-        };
-        let path = schema_path(location, id);
-        let Some(json) = io.try_read(&path).await? else { return Ok(None) };
-        let schema = TableSchema::from_json(&json).map_err(|error| error.in_file(&path))?;
-        Ok(Some(Self::new(storage, io, name, location, Arc::new(schema))))
+        if io.kind(location) != StoreKind::Local {
+            return Box::pin(Self::load_remote(storage, io, name, location)).await;
+        }
+        let schema = latest_schema(&io, location).await?;
+        Ok(schema.map(|schema| Self::new(storage, io, name, location, Arc::new(schema))))
     }
 
     /// The table as it is now, if it still exists.
@@ -69,7 +69,7 @@ impl Table {
     }
 
     pub(crate) fn with_metadata_dir(&self, dir: &str) -> Self {
-        Self { metadata_dir: dir.into(), other_schemas: Arc::default(), ..self.clone() }
+        Self { metadata_dir: dir.into(), other_schemas: Arc::default(), loaded: Default::default(), ..self.clone() }
     }
 
     /// The same table under another schema: an older one, or one with a statement's own options.
@@ -161,6 +161,21 @@ impl Table {
 
 fn schema_path(location: &str, id: i64) -> String {
     format!("{location}/schema/schema-{id}")
+}
+
+async fn read_schema(io: &FileIo, location: &str, id: i64) -> Result<Option<TableSchema>> {
+    let path = schema_path(location, id);
+    io.try_read(&path)
+        .await?
+        .map(|json| TableSchema::from_json(&json).map_err(|error| error.in_file(&path)))
+        .transpose()
+}
+
+async fn latest_schema(io: &FileIo, location: &str) -> Result<Option<TableSchema>> {
+    match numbered_files(io, &format!("{location}/schema"), "schema-").await?.last() {
+        Some(&id) => read_schema(io, location, id).await,
+        None => Ok(None),
+    }
 }
 
 /// The numbers of the files named `prefix` and a number, in ascending order.

@@ -12,7 +12,7 @@ impl Table {
     }
 
     pub fn snapshot_path(&self, id: i64) -> String {
-        format!("{}/snapshot/snapshot-{id}", self.metadata_dir)
+        snapshot_path(&self.metadata_dir, id)
     }
 
     /// In ascending order.
@@ -49,8 +49,7 @@ impl Table {
 
     /// The id in the file `LATEST` or `EARLIEST`, which may be out of date.
     pub(crate) async fn hinted_id(&self, name: &str) -> Result<Option<i64>> {
-        let hint = self.io.try_read(&format!("{}/{name}", self.snapshot_dir())).await?;
-        Ok(hint.and_then(|hint| str::from_utf8(&hint).ok()?.trim().parse().ok()))
+        self.io.try_read(&format!("{}/{name}", self.snapshot_dir())).await.map(parse_hint)
     }
 
     /// `None` if nothing was ever committed.
@@ -58,8 +57,21 @@ impl Table {
         if let Some(keeper) = self.keeper() {
             return self.pin_loaded(keeper.latest_snapshot(self)).await;
         }
-        // The successor is probed first: expiry removes the older of the two before the newer.
-        if let Some(id) = self.hinted_id("LATEST").await?
+        let latest = self.find_latest().await?;
+        match &latest {
+            Some(snapshot) => self.saw_snapshot(snapshot),
+            None => self.saw_no_snapshot(),
+        }
+        Ok(latest)
+    }
+
+    async fn find_latest(&self) -> Result<Option<Arc<Snapshot>>> {
+        if !self.is_local() {
+            if let Some(snapshot) = Box::pin(self.latest_remote()).await? {
+                return Ok(Some(snapshot));
+            }
+        } else if let Some(id) = self.hinted_id("LATEST").await?
+            // The successor is probed first: expiry removes the older of the two before the newer.
             && !self.io.exists(&self.snapshot_path(id.saturating_add(1))).await?
             && let Some(snapshot) = self.snapshot(id).await?
         {
@@ -77,4 +89,12 @@ impl Table {
         }
         Ok(None)
     }
+}
+
+pub(super) fn snapshot_path(metadata_dir: &str, id: i64) -> String {
+    format!("{metadata_dir}/snapshot/snapshot-{id}")
+}
+
+pub(super) fn parse_hint(hint: Option<bytes::Bytes>) -> Option<i64> {
+    str::from_utf8(&hint?).ok()?.trim().parse().ok()
 }

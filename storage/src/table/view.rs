@@ -32,8 +32,11 @@ pub struct TableView {
 }
 
 impl TableView {
-    pub async fn latest(table: Table) -> Result<Self> {
+    /// With at least every commit from before the table was loaded.
+    pub async fn latest(mut table: Table) -> Result<Self> {
+        table.loaded.is_recent_enough = true;
         let contents = Contents::Snapshot(table.latest_snapshot().await?);
+        table.loaded.is_recent_enough = false;
         Ok(Self { table, contents, audit_log: false })
     }
 

@@ -12,7 +12,7 @@ use itertools::Itertools;
 use super::columns::Column;
 use crate::avro::{Decoder, Header, damaged};
 use crate::format::{FileReader, PartReader};
-use crate::io::InputFile;
+use crate::io::{InputFile, Prefetch};
 use crate::spec::{DataField, DataType, TypeKind};
 use crate::{Result, Storage};
 
@@ -22,6 +22,7 @@ const BLOCK_HEADER_BYTES: u64 = 20;
 const SYNC_BYTES: u64 = Header::SYNC_BYTES as u64;
 /// Guesses at the length of the file header, which nothing states.
 const HEADER_GUESSES: [u64; 2] = [16 << 10, 16 << 20];
+const WALK_AHEAD_BYTES: u64 = 8 << 20;
 
 pub fn open(file: &InputFile) -> Result<Box<dyn FileReader>> {
     let from = |start: u64, length: u64| file.read(start..file.size().min(start + length)).map(Decoder::new);
@@ -32,7 +33,12 @@ pub fn open(file: &InputFile) -> Result<Box<dyn FileReader>> {
     let (header, mut start) = read_header(HEADER_GUESSES[0]).or_else(|_| read_header(HEADER_GUESSES[1]))?;
 
     let (mut blocks, mut rows) = (Vec::new(), 0);
+    let (mut fetched, mut _ahead) = (0, Prefetch::default());
     loop {
+        if start >= fetched {
+            fetched = start + WALK_AHEAD_BYTES;
+            _ahead = file.prefetch(std::iter::once(start..fetched));
+        }
         let mut input = from(start - SYNC_BYTES, SYNC_BYTES + BLOCK_HEADER_BYTES)?;
         header.expect_sync(&mut input)?;
         if input.is_done() {
@@ -68,6 +74,14 @@ impl FileReader for AvroReader {
 
     fn seeks(&self) -> bool {
         true
+    }
+
+    fn byte_ranges(&self, part: usize, _: &DataField, rows: Range<usize>) -> Vec<Range<u64>> {
+        let blocks = self.blocks.chunks(BLOCKS_PER_PART).nth(part).unwrap_or_default();
+        let first_row = blocks.first().map_or(0, |block| block.rows.start);
+        let overlaps =
+            |block: &&Block| block.rows.start < first_row + rows.end && block.rows.end > first_row + rows.start;
+        blocks.iter().filter(overlaps).map(|block| block.bytes.clone()).collect()
     }
 
     fn open_part(

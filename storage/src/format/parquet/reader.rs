@@ -59,6 +59,25 @@ impl FileReader for Footer {
         of_pages.or_else(|| self.row_group_zone(&converter, part, field).ok()).unwrap_or_default()
     }
 
+    fn byte_ranges(&self, part: usize, field: &DataField, rows: Range<usize>) -> Vec<Range<u64>> {
+        let (group, mut ranges) = (self.metadata.row_group(part), Vec::new());
+        for (leaf, chunk) in group.columns().iter().enumerate() {
+            if chunk.column_path().parts().first() != Some(&field.name) {
+                continue;
+            }
+            let start = chunk.dictionary_page_offset().unwrap_or(chunk.data_page_offset());
+            let end = start.saturating_add(chunk.compressed_size());
+            let index = self.metadata.offset_index().and_then(|index| index.get(part)?.get(leaf));
+            let pages = index.map_or(&[][..], |index| index.page_locations());
+            let first = pages.partition_point(|page| page.first_row_index as usize <= rows.start).saturating_sub(1);
+            let after = pages.partition_point(|page| (page.first_row_index as usize) < rows.end);
+            let offset = |page: usize| pages.get(page).map_or(end, |page| page.offset) as u64;
+            // The dictionary comes before the first page. Without an index, that range is the whole chunk.
+            ranges.extend([start as u64..offset(0), offset(first)..offset(after)]);
+        }
+        ranges
+    }
+
     fn open_part(
         &self,
         storage: &Arc<Storage>,
@@ -190,6 +209,7 @@ impl Decoder {
 fn decoding_error(error: arrow::error::ArrowError) -> Error {
     let text = error.to_string();
     match text.split_once("External: ") {
+        Some((_, ours)) if ours.starts_with("cannot read ") => Error::new(crate::ErrorKind::Io, ours),
         Some((_, ours)) if ours.ends_with("is not supported") => Error::unsupported(ours),
         _ => Error::corrupt(text),
     }

@@ -47,6 +47,11 @@ impl Cursor {
         })
     }
 
+    /// For a cursor that will read a remote file from its first row, so that those of a merge wait together.
+    pub fn fetch_from_start(&mut self) {
+        self.columns.fetch_from_start();
+    }
+
     pub fn meta(&self) -> &DataFileMeta {
         &self.columns.file.meta.entry.file
     }

@@ -200,6 +200,9 @@ impl Merger {
         if earlier.iter().flatten().count() < cached.files.len() || self.rules.lookup || self.rules.folds() {
             earlier.fill(None);
         }
+        let sections = self.sections(&split.files, |index| earlier[index].is_none())?;
+        let merged = sections.iter().flatten().map(|&index| &split.files[index]).collect();
+        table.open_ahead(merged).await;
         let mut files = Vec::new();
         for (file, earlier) in split.files.iter().zip(&earlier) {
             let undeleted = table.deleted_rows(file).await?.map(|deleted| Alive::new(!&deleted));
@@ -209,11 +212,15 @@ impl Merger {
         let cancelled = CancellationToken::new();
         let _cancel_on_drop = cancelled.clone().drop_guard();
         let (mut opened, mut groups) = (Vec::new(), Groups::default());
-        for section in self.sections(&split.files, |index| earlier[index].is_none())? {
+        for section in sections {
             let (mut entrants, mut cursors) = (Vec::new(), Vec::new());
             for &index in &section {
                 let entrant = Entrant::open(table, dir, &split.files[index], opened.len(), &files[index]).await?;
-                cursors.push((entrant.cursor(self, &cancelled)?, earlier[index].is_none()));
+                let mut cursor = entrant.cursor(self, &cancelled)?;
+                if earlier[index].is_none() {
+                    cursor.fetch_from_start();
+                }
+                cursors.push((cursor, earlier[index].is_none()));
                 opened.push(entrant.file.clone());
                 entrants.push(entrant);
             }

@@ -41,6 +41,8 @@ impl Merger {
         split: &Split,
         narrowing: Narrowing<'_>,
     ) -> Result<Option<Survivors>> {
+        let candidates = split.files.iter().filter(|file| file.has_keys).collect();
+        table.open_ahead(candidates).await;
         let mut entrants = Vec::new();
         for file in split.files.iter().filter(|file| file.has_keys) {
             entrants.push(Entrant::open(table, dir, file, entrants.len(), &Alive::NONE).await?);

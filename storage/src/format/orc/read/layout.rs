@@ -61,6 +61,11 @@ impl Layout {
         if rows != Some(footer.number_of_rows()) {
             return Err(Error::corrupt("its stripes do not add up to its row count"));
         }
+        let _ahead = file.prefetch(footer.stripes.iter().flat_map(|stripe| {
+            let data_start = stripe.offset().saturating_add(stripe.index_length());
+            let data_end = data_start.saturating_add(stripe.data_length());
+            [stripe.offset()..data_start, data_end..data_end.saturating_add(stripe.footer_length())]
+        }));
         Ok(Self {
             codec,
             stripes: footer.stripes.iter().map(|stripe| Stripe::read(file, codec, stripe)).collect::<Result<_>>()?,
@@ -90,6 +95,29 @@ impl Layout {
             return Err(Error::corrupt("a row index does not match its stripe"));
         }
         Ok(index.entry)
+    }
+
+    /// About where some rows of a top-level column are: their share of each stream, and a chunk to either side.
+    pub fn byte_ranges(&self, stripe: &Stripe, name: &str, rows: Range<usize>) -> Vec<Range<u64>> {
+        let Ok(first) = self.child(0, name) else { return Vec::new() };
+        // Columns are numbered depth first.
+        let next = self.types[0].subtypes.iter().copied().filter(|&id| id > first).min().unwrap_or(u32::MAX);
+        let margin = self.codec.chunk_bytes as u64;
+        let share = |(&(id, kind), stream): (&(u32, StreamKind), &Range<u64>)| {
+            let at = |row: usize| {
+                stream.start + ((stream.end - stream.start) as f64 * row as f64 / stripe.rows.max(1) as f64) as u64
+            };
+            let has_dictionary = stripe.streams.contains_key(&(id, StreamKind::DictionaryData));
+            match kind {
+                _ if !(first..next).contains(&id) => None,
+                StreamKind::RowIndex | StreamKind::BloomFilter | StreamKind::BloomFilterUtf8 => None,
+                StreamKind::DictionaryData | StreamKind::Length if has_dictionary => Some(stream.clone()),
+                _ => {
+                    Some(at(rows.start).saturating_sub(margin).max(stream.start)..stream.end.min(at(rows.end) + margin))
+                }
+            }
+        };
+        stripe.streams.iter().filter_map(share).collect()
     }
 
     pub fn memory_size(&self) -> usize {

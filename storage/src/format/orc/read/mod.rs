@@ -52,6 +52,10 @@ impl FileReader for OrcReader {
         bounds::zones(&self.layout, &self.layout.stripes[part], field).unwrap_or_default()
     }
 
+    fn byte_ranges(&self, part: usize, field: &DataField, rows: Range<usize>) -> Vec<Range<u64>> {
+        self.layout.byte_ranges(&self.layout.stripes[part], &field.name, rows)
+    }
+
     fn open_part(
         &self,
         _: &Arc<Storage>,
