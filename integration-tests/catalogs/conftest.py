@@ -11,7 +11,7 @@ import pytest
 from harness.emulators import Azurite, FakeGcs
 from harness.server import catalog_flags
 
-KINDS = ["local", "hdfs", "s3"]
+KINDS = ["local", "hdfs", "s3", "rest"]
 EMULATED_KINDS = ["azure", "gcs"]
 
 
@@ -59,6 +59,12 @@ def bucket(s3):
 @pytest.fixture
 def s3_catalog(s3, bucket):
     return {"warehouse": f"s3://{bucket}/warehouse", **s3.options}
+
+
+@pytest.fixture
+def rest_catalog(rest):
+    rest.clear()
+    return rest.options
 
 
 @pytest.fixture(scope="session")

@@ -1,6 +1,7 @@
 """Paimon's REST catalog, with Java's server. A proxy in between watches and disturbs the calls."""
 
 import re
+import time
 import uuid
 from concurrent.futures import ThreadPoolExecutor
 
@@ -253,3 +254,42 @@ def test_what_the_server_asks_for_and_we_lack_is_refused(db, rest, proxy, option
     for name in ["t", "`t$files`", "`t$branch_main`"]:
         with refused(option[0], code="NOT_IMPLEMENTED"):
             db.run(f"SELECT * FROM {name}")
+
+
+def test_data_tokens_reach_the_store_and_are_renewed(start, rest, proxy, s3, database):
+    bucket, issued, used = s3.new_bucket(), [], set()
+    lifetime = {"millis": 1000}
+
+    def on_s3(call):
+        if call.path.endswith("/token"):
+            issued.append(f"key{len(issued)}")
+            token = s3.options | {"s3.access-key": issued[-1]}
+            return 200, {
+                "token": token,
+                "expiresAtMillis": int(time.time() * 1000) + lifetime["millis"],
+            }
+        status, body = rest.send(call)
+        if call.path.endswith("/tables/t"):
+            body["path"] = f"s3://{bucket}/t"
+        return status, body
+
+    def note_key(request, serve):
+        used.add(re.search(r"Credential=(\w+)", request.headers["Authorization"])[1])
+        return serve()
+
+    proxy.handle = on_s3
+    options = {"data-token.enabled": "true", "s3.endpoint": s3.endpoint}
+    with start(**options).connect() as db:
+        db.run("CREATE TABLE t (n INT)")
+        schema = (rest.folder / f"{database}.db/t/schema/schema-0").read_bytes()
+        s3.client.put_object(Bucket=bucket, Key="t/schema/schema-0", Body=schema)
+        s3.meddlers[bucket] = note_key
+        db.run("INSERT INTO t VALUES (1)")
+        lifetime["millis"] = 7_200_000
+        time.sleep(1)
+        assert db.rows("SELECT * FROM t") == [(1,)]
+        count = len(issued)
+        used.clear()
+        db.run("INSERT INTO t VALUES (2)")
+        assert count == len(issued) > 1 and used == {issued[-1]}
+    assert sum("/bucket-0/" in key for key in s3.keys(bucket)) == 2

@@ -81,6 +81,11 @@ class RestServer:
         finally:
             connection.close()
 
+    def clear(self) -> None:
+        while names := self.send(Call("GET", "/v1/paimon/databases"))[1]["databases"]:
+            for name in names:
+                assert self.send(Call("DELETE", f"/v1/paimon/databases/{name}"))[0] == 200
+
     def close(self) -> None:
         self._process.communicate()
 

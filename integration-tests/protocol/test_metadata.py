@@ -45,7 +45,7 @@ FOREIGN_KEYS = (
         ("DbSchemas", {}, "catalog_name string, db_schema_name string!", 2),
         ("Tables", {}, TABLES, 3),
         ("Tables", {"include_schema": True}, TABLES + ", table_schema binary!", 3),
-        ("TableTypes", {}, "table_type string!", 1),
+        ("TableTypes", {}, "table_type string!", 2),
         ("ImportedKeys", {"table": "axb"}, FOREIGN_KEYS, 0),
         ("ExportedKeys", {"table": "axb"}, FOREIGN_KEYS, 0),
         ("CrossReference", {"pk_table": "axb", "fk_table": "a_b"}, FOREIGN_KEYS, 0),
@@ -118,7 +118,7 @@ def test_adbc_browses_everything(db, tables):
         for table in schema["db_schema_tables"]
     }
     assert columns == {("default", "a_b"): 1, ("default", "axb"): 1, ("sales", "Orders"): 4}
-    assert db.connection.adbc_get_table_types() == ["TABLE"]
+    assert db.connection.adbc_get_table_types() == ["TABLE", "VIEW"]
     assert db.connection.adbc_get_info()["vendor_name"] == "paimon-flight"
     assert db.connection.adbc_get_table_schema("a_b").names == ["id"]
     with refused(code="NOT_FOUND"):

@@ -6,7 +6,7 @@ use paimon_flight_proto::handles::TablePath;
 use paimon_flight_proto::handles::ticket::Source;
 use paimon_query::{Session, TableName};
 
-use super::metadata::listing::{self, Filter, Match};
+use super::metadata::listing::{self, Filter, Kind, Match};
 use super::{results, wire};
 use crate::error::{Error, Result};
 use crate::session::Caller;
@@ -16,7 +16,7 @@ pub async fn list_flights(caller: Caller, criteria: Criteria) -> Result<Vec<Flig
     let pattern = String::from_utf8(criteria.expression.into())
         .map_err(|_| Error::invalid("The criteria must be a pattern for table names, in UTF-8"))?;
     let filter = Filter { table: Match::pattern(Some(pattern).filter(|text| !text.is_empty())), ..Filter::default() };
-    let tables = listing::described_tables(caller.session_for_metadata(), &filter).await?;
+    let tables = listing::described_tables(caller.session_for_metadata(), &filter, Kind::Table).await?;
     let flights = tables.into_iter().map(|(path, description)| {
         let descriptor =
             FlightDescriptor::new_path(vec![path.catalog.clone(), path.database.clone(), path.table.clone()]);

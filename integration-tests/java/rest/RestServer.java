@@ -30,9 +30,12 @@ import javax.net.ServerSocketFactory;
  * folder, a token and a warehouse name, and it prints its port.
  *
  * <p>That server is not safe for threads, so requests take turns. It also forgets to update its
- * records after a rename and for a new branch, which is made up for here.
+ * records for a rename, a new branch and a dropped database, which is made up for here.
  */
 public final class RestServer extends Dispatcher {
+    private static final List<String> TABLE_RECORDS =
+            List.of("tableMetadataStore", "tableLatestSnapshotStore", "viewStore");
+
     private final RESTCatalogServer paimon;
     private final Dispatcher original;
 
@@ -62,6 +65,12 @@ public final class RestServer extends Dispatcher {
             MockResponse response = original.dispatch(request);
             if (request.getMethod().equals("POST") && response.getStatus().contains("200")) {
                 afterPost(request.getRequestUrl().pathSegments(), body);
+            }
+            List<String> path = request.getRequestUrl().pathSegments();
+            if (request.getMethod().equals("DELETE") && path.size() == 4) {
+                for (String store : TABLE_RECORDS) {
+                    records(store).keySet().removeIf(name -> name.startsWith(path.get(3) + "."));
+                }
             }
             return response;
         } catch (Exception e) {

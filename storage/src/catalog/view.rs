@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use serde::{Deserialize, Serialize};
 
-use crate::spec::DataField;
+use crate::spec::{DataField, number_field};
 
 const SPARK_DIALECT: &str = "spark";
 
@@ -23,7 +23,10 @@ pub struct View {
 }
 
 impl View {
-    pub fn in_spark_sql(fields: Vec<DataField>, query: &str) -> Self {
+    /// Numbers the fields, since Java refuses two with one id.
+    pub fn in_spark_sql(mut fields: Vec<DataField>, query: &str) -> Self {
+        let mut highest_id = -1;
+        fields.iter_mut().for_each(|field| number_field(field, &mut highest_id));
         let dialects = [(SPARK_DIALECT.to_owned(), query.to_owned())].into();
         Self { fields, query: query.to_owned(), dialects, ..Self::default() }
     }

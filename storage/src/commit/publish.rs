@@ -70,9 +70,11 @@ pub(super) async fn publish_if(
     }
     if let (Ok(Outcome::Published), None) = (&outcome, table.keeper()) {
         table.saw_snapshot(snapshot);
-        table.announce_commit();
         let (hinted, id) = (table.anchored(), snapshot.id);
         super::off_the_path(table, async move { write_hint(&hinted, id).await }).await;
+    }
+    if let Ok(Outcome::Published) = outcome {
+        table.announce_commit();
         table.announce(snapshot).await;
     }
     outcome

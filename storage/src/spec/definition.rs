@@ -122,7 +122,7 @@ pub(super) fn map_option_columns(
 }
 
 /// Gives a new column and the fields inside it fresh ids, in Java's order.
-pub(super) fn number_field(field: &mut DataField, highest_id: &mut i32) {
+pub(crate) fn number_field(field: &mut DataField, highest_id: &mut i32) {
     *highest_id += 1;
     field.id = *highest_id;
     number_nested(&mut field.data_type, highest_id);

@@ -16,6 +16,7 @@ mod validation;
 
 pub use binary_row::{BinaryRow, RowEncoder, bucket_of, hash_row};
 pub use datum::Datum;
+pub(crate) use definition::number_field;
 pub use definition::{TableDefinition, find_field};
 pub use deletion_vector::{decode_deletion_vector, encode_deletion_vector, stored_deletion_vector};
 pub use manifest::{

@@ -26,7 +26,7 @@ pub(super) async fn target(session: &Session, name: &[String]) -> Result<Table> 
     if is_system || name.table.contains('/') {
         return Err(Error::invalid(format!("`{}` can only be read: write to a table by its own name", name.table)));
     }
-    let table = catalog.get_table(&name).await?;
+    let table = super::ddl::unless_view(catalog.as_ref(), &name, catalog.get_table(&name).await).await?;
     let mut options = session.table_options(&[catalog.name().to_owned(), name.database, name.table]);
     options.retain(|key, _| TUNING.contains(&key.as_str()));
     if options.is_empty() {

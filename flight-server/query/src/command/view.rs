@@ -4,20 +4,19 @@ use std::sync::Arc;
 
 use arrow::datatypes::SchemaRef;
 use itertools::Itertools;
-use paimon_storage::catalog::CreateMode;
+use paimon_storage::catalog::{self, CreateMode};
 use paimon_storage::names::did_you_mean;
 
+use super::ddl::ingest_definition;
 use crate::engine::bind::Binder;
 use crate::engine::bind::Parameters::Unknown;
-use crate::engine::source::{Sources, View, ViewColumn};
+use crate::engine::source::{Sources, View, ViewColumn, is_reserved};
 use crate::sql::CreateView;
 use crate::{Error, ErrorKind, Result, Session};
 
 pub(super) async fn create(session: &Session, create: &CreateView) -> Result<()> {
     if !create.temporary {
-        let (catalog, _) = session.resolve_name(&create.name)?;
-        let refusal = Error::unsupported(format!("CREATE VIEW in the catalog `{}`", catalog.name()));
-        return Err(Error::new(refusal.kind(), format!("{refusal}. Use CREATE TEMPORARY VIEW")));
+        return store(session, create).await;
     }
     let [name] = &create.name[..] else {
         return Err(Error::invalid("A temporary view is in no database, so its name has one part"));
@@ -34,14 +33,41 @@ pub(super) async fn create(session: &Session, create: &CreateView) -> Result<()>
     }
 }
 
+async fn store(session: &Session, create: &CreateView) -> Result<()> {
+    if let Some((key, _)) = create.properties.iter().find(|(key, _)| is_reserved(key)) {
+        return Err(Error::invalid(format!("The property '{key}' is reserved, like all that start with 'view.'")));
+    }
+    let (catalog, mut name) = session.resolve_name(&create.name)?;
+    // With the name as it is stored, a view that would read itself is found out.
+    match catalog.get_view(&name).await? {
+        Some(_) if create.mode == CreateMode::IfNotExists => return Ok(()),
+        Some((stored, _)) => name = stored,
+        None => {}
+    }
+    let full_name = vec![catalog.name().to_owned(), name.database.clone(), name.table.clone()];
+    let (view, schema) = checked(session, create, full_name).await?;
+    if let Some(temporary) = view.temporary_views.first() {
+        return Err(Error::invalid(format!("A stored view cannot read the temporary view `{temporary}`")));
+    }
+    let mut fields = ingest_definition(&schema, [])?.fields;
+    for (field, column) in fields.iter_mut().zip(&view.columns) {
+        (field.name, field.description) = (column.name.clone(), column.comment.clone());
+        field.data_type.nullable = true;
+    }
+    let mut stored = catalog::View::in_spark_sql(fields, &create.text);
+    stored.comment.clone_from(&create.comment);
+    stored.options = view.stored_properties(session.escapes());
+    stored.options.extend(create.properties.iter().cloned());
+    Ok(catalog.create_view(&name, &stored, create.mode).await?)
+}
+
 /// The view that a statement defines under `name`, and the types of its columns, once its query is known to be valid.
 async fn checked(session: &Session, create: &CreateView, name: Vec<String>) -> Result<(View, SchemaRef)> {
     let context = session.context();
     let parse = || {
         let mut view = View::parse(name.clone(), &create.text, session.escapes(), &context.catalog, &context.database)?;
-        if create.temporary {
-            (view.zone, view.temporary_views) = (Some(context.zone.clone()), session.temporary_view_names());
-        }
+        view.zone = create.temporary.then(|| context.zone.clone());
+        view.temporary_views = session.temporary_view_names();
         Ok::<_, Error>(view)
     };
     let expansion = Sources::load_view(session, &context, Arc::new(parse()?)).await?;
@@ -52,7 +78,7 @@ async fn checked(session: &Session, create: &CreateView, name: Vec<String>) -> R
     }
     let columns = schema.fields().iter().enumerate().map(|(position, field)| {
         let (name, comment) = create.columns.get(position).cloned().unwrap_or((field.name().clone(), None));
-        ViewColumn { name, comment, source: Some(field.name().clone()) }
+        ViewColumn { name, comment, source: Some(field.name().clone()), data_type: None }
     });
     let mut view = parse()?;
     view.columns = columns.collect();
@@ -68,12 +94,18 @@ pub(super) async fn drop(session: &Session, name: &[String], if_exists: bool) ->
         return Ok(());
     }
     let (catalog, table) = session.resolve_name(name)?;
+    match catalog.drop_view(&table).await {
+        Err(error) if error.kind() == paimon_storage::ErrorKind::NotFound => {}
+        outcome => return Ok(outcome?),
+    }
     if catalog.resolve_table(&table).await.is_ok() {
         return Err(Error::invalid(format!("`{table}` is a table. Use DROP TABLE")));
     }
     if if_exists {
         return Ok(());
     }
-    let hint = did_you_mean(&table.table, session.temporary_view_names().iter().map(String::as_str));
+    let views =
+        [session.temporary_view_names(), catalog.list_views(&table.database).await.unwrap_or_default()].concat();
+    let hint = did_you_mean(&table.table, views.iter().map(String::as_str));
     Err(Error::not_found(format!("The view `{}` does not exist.{hint}", name.join("."))))
 }

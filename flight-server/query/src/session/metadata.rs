@@ -1,6 +1,7 @@
 //! Catalogs, databases and tables by name, for clients that do not speak SQL.
 
 use arrow::datatypes::SchemaRef;
+use paimon_storage::spec::{DataField, arrow_schema};
 
 use super::Session;
 use super::oversight::shown_text;
@@ -35,6 +36,19 @@ pub struct TableDescription {
     pub comment: Option<String>,
 }
 
+impl TableDescription {
+    fn new(fields: &[DataField], comment: Option<String>) -> Self {
+        Self {
+            schema: arrow_schema(fields),
+            type_names: fields.iter().map(|field| type_name(&field.data_type).to_uppercase()).collect(),
+            column_comments: fields.iter().map(|field| field.description.clone()).collect(),
+            primary_keys: Vec::new(),
+            partition_keys: Vec::new(),
+            comment,
+        }
+    }
+}
+
 impl Session {
     pub fn list_catalogs(&self) -> Vec<String> {
         let access = self.presence.access();
@@ -59,17 +73,25 @@ impl Session {
         Ok(self.catalog(catalog)?.list_tables(database).await?)
     }
 
+    pub async fn list_views(&self, catalog: &str, database: &str) -> Result<Vec<String>> {
+        Ok(self.catalog(catalog)?.list_views(database).await?)
+    }
+
+    /// Describes a stored view too.
     pub async fn describe_table(&self, table: &TableName) -> Result<TableDescription> {
         let (catalog, name) = self.resolve_table(&table.parts(self))?;
-        let table = catalog.get_table(&name).await?;
+        let table = match catalog.get_table(&name).await {
+            Err(error) if error.kind() == paimon_storage::ErrorKind::NotFound => {
+                let (_, view) = catalog.get_view(&name).await?.ok_or(error)?;
+                return Ok(TableDescription::new(&view.fields, view.comment));
+            }
+            table => table?,
+        };
         let schema = table.schema();
         Ok(TableDescription {
-            schema: schema.to_arrow(),
-            type_names: schema.fields.iter().map(|field| type_name(&field.data_type).to_uppercase()).collect(),
-            column_comments: schema.fields.iter().map(|field| field.description.clone()).collect(),
             primary_keys: schema.primary_keys.clone(),
             partition_keys: schema.partition_keys.clone(),
-            comment: schema.comment.clone(),
+            ..TableDescription::new(&schema.fields, schema.comment.clone())
         })
     }
 

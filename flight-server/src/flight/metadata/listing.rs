@@ -8,7 +8,7 @@ use paimon_query::{ErrorKind, Session, TableDescription, TableName};
 
 use crate::error::Result;
 
-const CONCURRENT_DESCRIPTIONS: usize = 32;
+const CONCURRENT_REQUESTS: usize = 32;
 
 /// A test of a name. Like names in SQL, it ignores case.
 #[derive(Default)]
@@ -47,6 +47,12 @@ impl Match {
     }
 }
 
+#[derive(Clone, Copy)]
+pub enum Kind {
+    Table,
+    View,
+}
+
 #[derive(Default)]
 pub struct Filter {
     pub catalog: Match,
@@ -73,11 +79,26 @@ pub async fn databases(session: &Session, filter: &Filter) -> Result<Vec<(String
     Ok(found)
 }
 
-pub async fn tables(session: &Session, filter: &Filter) -> Result<Vec<TablePath>> {
+/// A database that cannot be listed is left out, unless it is the only one asked for.
+pub async fn tables(session: &Session, filter: &Filter, kind: Kind) -> Result<Vec<TablePath>> {
+    let databases = databases(session, filter).await?;
+    let alone = databases.len() == 1;
+    let list = |(catalog, database): (String, String)| async move {
+        let names = match kind {
+            Kind::Table => session.list_tables(&catalog, &database).await,
+            Kind::View => session.list_views(&catalog, &database).await,
+        };
+        (catalog, database, names)
+    };
+    let mut listings = stream::iter(databases).map(list).buffered(CONCURRENT_REQUESTS);
     let mut found = Vec::new();
-    for (catalog, database) in databases(session, filter).await? {
-        let names = match session.list_tables(&catalog, &database).await {
+    while let Some((catalog, database, names)) = listings.next().await {
+        let names = match names {
             Err(dropped) if dropped.kind() == ErrorKind::NotFound => continue,
+            Err(error) if !alone => {
+                tracing::warn!(?catalog, ?database, reason = ?error.to_string(), "Listing a database as empty");
+                continue;
+            }
             names => filter.table.select(names?)?,
         };
         let path = |table| TablePath { catalog: catalog.clone(), database: database.clone(), table };
@@ -91,15 +112,16 @@ pub async fn tables(session: &Session, filter: &Filter) -> Result<Vec<TablePath>
 pub async fn described_tables(
     session: &Session,
     filter: &Filter,
+    kind: Kind,
 ) -> Result<Vec<(TablePath, Option<TableDescription>)>> {
-    let paths = tables(session, filter).await?;
+    let paths = tables(session, filter, kind).await?;
     let alone = paths.len() == 1;
     let describe = |path: TablePath| async move {
         let TablePath { catalog, database, table } = path.clone();
         let name = TableName { catalog: Some(catalog), database: Some(database), table };
         (path, session.describe_table(&name).await)
     };
-    let mut outcomes = stream::iter(paths).map(describe).buffered(CONCURRENT_DESCRIPTIONS);
+    let mut outcomes = stream::iter(paths).map(describe).buffered(CONCURRENT_REQUESTS);
     let mut found = Vec::new();
     while let Some((path, outcome)) = outcomes.next().await {
         match outcome {

@@ -14,11 +14,12 @@ use arrow_flight::sql::{
 };
 use paimon_query::Session;
 
-use self::listing::{Filter, Match};
+use self::listing::{Filter, Kind, Match};
 use super::wire;
 use crate::error::{Error, Result};
 
 const TABLE_TYPE: &str = "TABLE";
+const VIEW_TYPE: &str = "VIEW";
 
 pub enum Metadata {
     Catalogs,
@@ -104,9 +105,12 @@ impl Metadata {
             Self::TableTypes => {
                 let mut builder = CommandGetTableTypes {}.into_builder();
                 builder.append(TABLE_TYPE);
+                builder.append(VIEW_TYPE);
                 builder.build()?
             }
-            Self::PrimaryKeys(filter) => keys::primary(&listing::described_tables(session, &filter).await?)?,
+            Self::PrimaryKeys(filter) => {
+                keys::primary(&listing::described_tables(session, &filter, Kind::Table).await?)?
+            }
             Self::ForeignKeys => RecordBatch::new_empty(keys::foreign_schema()),
             Self::SqlInfo(keys) => sql_info::batch(&keys, session.is_read_only())?,
             Self::TypeInfo(data_type) => type_info::all()?.record_batch(data_type)?,
@@ -115,19 +119,21 @@ impl Metadata {
 }
 
 async fn tables(session: &Session, filter: &Filter, types: &[String], with_schemas: bool) -> Result<RecordBatch> {
-    // Grafana asks for `BASE TABLE` or `table`.
-    let is_table = |name: &String| [TABLE_TYPE, "BASE TABLE"].iter().any(|known| name.eq_ignore_ascii_case(known));
-    let tables = if !types.is_empty() && !types.iter().any(is_table) {
-        Vec::new()
-    } else if with_schemas {
-        listing::described_tables(session, filter).await?
-    } else {
-        listing::tables(session, filter).await?.into_iter().map(|path| (path, None)).collect()
-    };
     let mut builder = tables_builder(with_schemas);
-    for (path, description) in tables {
-        let schema = description.map_or_else(Schema::empty, |description| wire::table_schema(&path, &description));
-        builder.append(path.catalog, path.database, path.table, TABLE_TYPE, &schema)?;
+    // Grafana asks for `BASE TABLE` or `table`.
+    for (kind, names) in [(Kind::Table, &[TABLE_TYPE, "BASE TABLE"][..]), (Kind::View, &[VIEW_TYPE])] {
+        if !types.is_empty() && !types.iter().any(|asked| names.iter().any(|name| asked.eq_ignore_ascii_case(name))) {
+            continue;
+        }
+        let tables = if with_schemas {
+            listing::described_tables(session, filter, kind).await?
+        } else {
+            listing::tables(session, filter, kind).await?.into_iter().map(|path| (path, None)).collect()
+        };
+        for (path, description) in tables {
+            let schema = description.map_or_else(Schema::empty, |description| wire::table_schema(&path, &description));
+            builder.append(path.catalog, path.database, path.table, names[0], &schema)?;
+        }
     }
     Ok(builder.build()?)
 }

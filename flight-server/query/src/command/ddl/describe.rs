@@ -4,19 +4,21 @@ use std::collections::BTreeMap;
 
 use itertools::Itertools;
 use paimon_storage::Table;
-use paimon_storage::catalog::{Database, Identifier};
+use paimon_storage::catalog::{Database, Identifier, View};
 use paimon_storage::inspect::SYS_DATABASE;
 use paimon_storage::names::{did_you_mean, same_name};
 use paimon_storage::spec::{DataField, TableSchema, TypeKind, find_field};
 
 use super::show::{Row, row};
 use crate::sql::ddl::{quote_name, quote_string, type_definition, type_name};
-use crate::{Error, Result, Session, command, sql};
+use crate::{Error, ErrorKind, Result, Session, command, sql};
 
 /// What DESCRIBE names.
 pub(super) enum Target {
     Table(Table),
-    /// A view, a system table or one of `information_schema`, which have nothing but columns.
+    /// A stored view, with its catalog, database and name.
+    View([String; 3], View),
+    /// A temporary view, a system table or one of `information_schema`, which have nothing but columns.
     Columns(Vec<DataField>),
 }
 
@@ -24,6 +26,7 @@ impl Target {
     pub fn fields(&self) -> &[DataField] {
         match self {
             Self::Table(table) => &table.schema().fields,
+            Self::View(_, view) => &view.fields,
             Self::Columns(fields) => fields,
         }
     }
@@ -34,7 +37,7 @@ pub(super) async fn target(session: &Session, name: &[String]) -> Result<Target>
         || matches!(name, [.., database, _] if same_name(database, "information_schema") || same_name(database, SYS_DATABASE));
     let view = if let [name] = name { session.temporary_view(name) } else { None };
     if !derived && view.is_none() {
-        return super::inspect(session, name).await.map(Target::Table);
+        return table_or_view(session, name).await;
     }
     let (columns, _) = Box::pin(command::describe(session, &sql::select_all(name)?)).await?;
     let columns = columns.ok_or_else(|| Error::internal("A query has no columns"))?;
@@ -43,6 +46,18 @@ pub(super) async fn target(session: &Session, name: &[String]) -> Result<Target>
         field.description.clone_from(&column.comment);
     }
     Ok(Target::Columns(fields))
+}
+
+pub(super) async fn table_or_view(session: &Session, name: &[String]) -> Result<Target> {
+    let error = match super::inspect(session, name).await {
+        Ok(table) => return Ok(Target::Table(table)),
+        // A table that is not found for being a view is an invalid argument.
+        Err(error) if error.kind() == ErrorKind::InvalidArgument => error,
+        Err(error) => return Err(error),
+    };
+    let (catalog, name) = session.resolve_table(name)?;
+    let (name, view) = catalog.get_view(&name).await?.ok_or(error)?;
+    Ok(Target::View([catalog.name().to_owned(), name.database, name.table], view))
 }
 
 /// The text of SHOW TABLE EXTENDED, which tools such as dbt read line by line.
@@ -74,6 +89,9 @@ pub(super) fn table(target: &Target, extended: bool) -> Result<Vec<Row>> {
         vec![Some(field.name.clone()), Some(type_name(&field.data_type)), field.description.clone()]
     };
     let mut rows: Vec<Row> = target.fields().iter().map(column).collect();
+    if let (Target::View(name, view), true) = (target, extended) {
+        rows.extend(super::views::details(name, view));
+    }
     let Target::Table(table) = target else { return Ok(rows) };
     let schema = table.schema();
     if !schema.partition_keys.is_empty() {
@@ -118,13 +136,19 @@ pub(super) fn database(catalog: &str, mut database: Database, extended: bool) ->
     rows
 }
 
-pub(super) fn properties(table: &Table, key: Option<&str>) -> Vec<Row> {
-    let properties = all_properties(table);
+pub(super) fn properties(target: &Target, key: Option<&str>) -> Vec<Row> {
+    let (name, properties) = match target {
+        Target::Table(table) => (table.name().to_owned(), all_properties(table)),
+        Target::View(name, view) => {
+            (name[1..].join("."), super::views::properties(view).map(|(key, value)| (key, value.to_owned())).collect())
+        }
+        Target::Columns(_) => Default::default(),
+    };
     let Some(key) = key else { return properties.iter().map(|(key, value)| row([key, value])).collect() };
     // Spark answers with a row, not an error.
     let absent = || {
         let hint = did_you_mean(key, properties.keys().copied());
-        format!("Table {} does not have property: {key}{}{hint}", table.name(), if hint.is_empty() { "" } else { "." })
+        format!("Table {name} does not have property: {key}{}{hint}", if hint.is_empty() { "" } else { "." })
     };
     vec![row([key, &properties.get(key).cloned().unwrap_or_else(absent)])]
 }

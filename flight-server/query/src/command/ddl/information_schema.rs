@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use arrow::array::{ArrayRef, Int32Array, RecordBatch, StringArray};
 use paimon_storage::ErrorKind as StorageErrorKind;
-use paimon_storage::catalog::{Catalog, Identifier};
+use paimon_storage::catalog::{Catalog, Identifier, View};
 use paimon_storage::spec::{DataField, TableSchema, TypeKind};
 
 use super::describe::default_literal;
@@ -25,10 +25,19 @@ pub(crate) async fn information_schema(session: &Session, catalog: &str, table: 
                 .columns
         }
         "tables" => {
-            let tables = all_tables(&*catalog).await?;
-            Columns::of(&tables).table(catalog_name, |name| name).fixed("table_type", Some("BASE TABLE")).columns
+            let tables = all_tables(&*catalog).await?.into_iter().map(|name| (name, "BASE TABLE"));
+            let all: Vec<_> =
+                tables.chain(view_names(&*catalog).await?.into_iter().map(|name| (name, "VIEW"))).collect();
+            Columns::of(&all)
+                .table(catalog_name, |(name, _)| name)
+                .text("table_type", |(_, kind)| Some((*kind).into()))
+                .columns
         }
-        "columns" => columns(catalog_name, &all_schemas(&*catalog).await?),
+        "columns" => {
+            let (tables, views) = (all_schemas(&*catalog).await?, all_views(&*catalog).await?);
+            let tables = tables.iter().map(|(name, schema)| (name, &schema.fields[..]));
+            columns(catalog_name, tables.chain(views.iter().map(|(name, view)| (name, &view.fields[..]))))
+        }
         "table_constraints" => {
             let mut tables = all_schemas(&*catalog).await?;
             tables.retain(|(_, schema)| schema.has_primary_key());
@@ -56,7 +65,13 @@ pub(crate) async fn information_schema(session: &Session, catalog: &str, table: 
             "constraint_catalog constraint_schema constraint_name unique_constraint_catalog unique_constraint_schema \
              unique_constraint_name match_option update_rule delete_rule",
         ),
-        "views" => empty("table_catalog table_schema table_name view_definition"),
+        "views" => {
+            let views = all_views(&*catalog).await?;
+            Columns::of(&views)
+                .table(catalog_name, |(name, _)| name)
+                .text("view_definition", |(_, view)| Some(view.spark_sql().to_owned()))
+                .columns
+        }
         _ => return Ok(None),
     };
     Ok(Some(RecordBatch::try_from_iter_with_nullable(columns.into_iter().map(|(name, array)| (name, array, true)))?))
@@ -68,17 +83,14 @@ fn empty(names: &'static str) -> Vec<Column> {
     names.split_whitespace().fold(Columns::<()>::of(&[]), |columns, name| columns.fixed(name, None)).columns
 }
 
-fn columns(catalog: &str, tables: &[(Identifier, Arc<TableSchema>)]) -> Vec<Column> {
+fn columns<'t>(catalog: &str, tables: impl Iterator<Item = (&'t Identifier, &'t [DataField])>) -> Vec<Column> {
     struct Entry<'a> {
         table: &'a Identifier,
         position: i32,
         field: &'a DataField,
     }
     let entries: Vec<Entry> = tables
-        .iter()
-        .flat_map(|(table, schema)| {
-            (1..).zip(&schema.fields).map(move |(position, field)| Entry { table, position, field })
-        })
+        .flat_map(|(table, fields)| (1..).zip(fields).map(move |(position, field)| Entry { table, position, field }))
         .collect();
     Columns::of(&entries)
         .table(catalog, |entry| entry.table)
@@ -128,6 +140,28 @@ async fn all_tables(catalog: &dyn Catalog) -> Result<Vec<Identifier>> {
     Ok(names)
 }
 
+async fn view_names(catalog: &dyn Catalog) -> Result<Vec<Identifier>> {
+    let mut names = Vec::new();
+    for database in catalog.list_databases().await? {
+        let views = unless_dropped(catalog.list_views(&database).await)?;
+        names.extend(views.into_iter().flatten().map(|view| Identifier::new(&database, view)));
+    }
+    Ok(names)
+}
+
+async fn all_views(catalog: &dyn Catalog) -> Result<Vec<(Identifier, View)>> {
+    let mut views = Vec::new();
+    for name in view_names(catalog).await? {
+        match catalog.get_view(&name).await {
+            Err(error) if error.kind() == StorageErrorKind::Unsupported => {
+                tracing::warn!(%error, "information_schema leaves out the view {name}");
+            }
+            view => views.extend(unless_dropped(view)?.flatten()),
+        }
+    }
+    Ok(views)
+}
+
 async fn all_schemas(catalog: &dyn Catalog) -> Result<Vec<(Identifier, Arc<TableSchema>)>> {
     let mut schemas = Vec::new();
     for name in all_tables(catalog).await? {
@@ -142,10 +176,12 @@ async fn all_schemas(catalog: &dyn Catalog) -> Result<Vec<(Identifier, Arc<Table
     Ok(schemas)
 }
 
-/// What was listed a moment ago may be gone by now.
+/// What was listed a moment ago may be gone by now, or closed to us.
 fn unless_dropped<T>(outcome: paimon_storage::Result<T>) -> Result<Option<T>> {
     match outcome {
-        Err(error) if error.kind() == StorageErrorKind::NotFound => Ok(None),
+        Err(error) if matches!(error.kind(), StorageErrorKind::NotFound | StorageErrorKind::PermissionDenied) => {
+            Ok(None)
+        }
         other => Ok(Some(other?)),
     }
 }

@@ -7,11 +7,12 @@ mod information_schema;
 mod partitions;
 mod show;
 mod tags;
+mod views;
 
 use arrow::datatypes::SchemaRef;
 use paimon_storage::ErrorKind as StorageErrorKind;
 use paimon_storage::Table;
-use paimon_storage::catalog::Identifier;
+use paimon_storage::catalog::{Catalog, Identifier};
 
 pub(crate) use self::definition::{ingest_definition, table_definition};
 pub(crate) use self::information_schema::information_schema;
@@ -50,7 +51,7 @@ pub(crate) async fn execute(session: &Session, ddl: &Ddl) -> Result<Outcome> {
         }
         Ddl::AlterTable { name, changes } => {
             let (catalog, name) = session.resolve_table(name)?;
-            catalog.alter_table(&name, changes).await?;
+            unless_view(catalog.as_ref(), &name, catalog.alter_table(&name, changes).await).await?;
         }
         Ddl::SetDefault { name, column, default } => {
             let change = definition::default_change(session, &load(session, name).await?, column, default.as_deref())?;
@@ -69,7 +70,8 @@ pub(crate) async fn execute(session: &Session, ddl: &Ddl) -> Result<Outcome> {
         Ddl::DropTable { name, .. } if session.drop_temporary_view(name) => {}
         Ddl::DropTable { name, if_exists } => {
             let (catalog, name) = session.resolve_table(name)?;
-            tolerate(catalog.drop_table(&name).await, *if_exists, StorageErrorKind::NotFound)?;
+            let dropped = unless_view(catalog.as_ref(), &name, catalog.drop_table(&name).await).await;
+            tolerate(dropped, *if_exists, StorageErrorKind::NotFound)?;
         }
     }
     Ok(Outcome::Count(0))
@@ -93,7 +95,23 @@ async fn inspect(session: &Session, name: &[String]) -> Result<Table> {
 
 async fn load(session: &Session, name: &[String]) -> Result<Table> {
     let (catalog, name) = session.resolve_table(name)?;
-    Ok(catalog.get_table(&name).await?)
+    Ok(unless_view(catalog.as_ref(), &name, catalog.get_table(&name).await).await?)
+}
+
+/// Where a table was not found because the name is a view's, says so.
+pub(super) async fn unless_view<T>(
+    catalog: &dyn Catalog,
+    name: &Identifier,
+    outcome: paimon_storage::Result<T>,
+) -> paimon_storage::Result<T> {
+    match outcome {
+        Err(error)
+            if error.kind() == StorageErrorKind::NotFound && matches!(catalog.get_view(name).await, Ok(Some(_))) =>
+        {
+            Err(paimon_storage::Error::invalid(format!("`{name}` is a view, and this statement needs a table")))
+        }
+        other => other,
+    }
 }
 
 async fn rename(session: &Session, from: &[String], to: &[String]) -> Result<()> {
@@ -107,5 +125,5 @@ async fn rename(session: &Session, from: &[String], to: &[String]) -> Result<()>
             _ => return Err(Error::invalid("A table cannot be renamed into another catalog; use CREATE TABLE AS")),
         },
     };
-    Ok(catalog.rename_table(&from, &to).await?)
+    Ok(unless_view(catalog.as_ref(), &from, catalog.rename_table(&from, &to).await).await?)
 }

@@ -7,7 +7,7 @@ use arrow::datatypes::{DataType, Field, Schema, SchemaRef};
 use paimon_storage::inspect::{SYS_DATABASE, SYS_TABLES};
 use paimon_storage::names::same_name;
 
-use super::{describe, inspect, partitions};
+use super::{describe, inspect, partitions, views};
 use crate::sql::ddl::Show;
 use crate::{Result, Session};
 
@@ -76,7 +76,8 @@ async fn rows(session: &Session, show: &Show) -> Result<Vec<Row>> {
         Show::TablesExtended { database, pattern } => {
             let (catalog, database) = session.resolve_database(database)?;
             let (database, mut rows) = (catalog.get_database(&database).await?.name, Vec::new());
-            for name in matching(catalog.list_tables(&database).await?, pattern) {
+            let names = [catalog.list_tables(&database).await?, catalog.list_views(&database).await?].concat();
+            for name in matching(names, pattern) {
                 let name = [catalog.name().to_owned(), database.clone(), name];
                 let information = describe::information(&name, &describe::target(session, &name).await?);
                 rows.push(vec![Some(database.clone()), name.last().cloned(), None, Some(information)]);
@@ -89,8 +90,8 @@ async fn rows(session: &Session, show: &Show) -> Result<Vec<Row>> {
         }
         Show::Views { database, pattern } => {
             let (catalog, database) = session.resolve_database(database)?;
-            catalog.get_database(&database).await?;
-            temporary(session, pattern).collect()
+            let (views, database) = (catalog.list_views(&database).await?, catalog.get_database(&database).await?.name);
+            matching(views, pattern).map(|name| row([&database, &name])).chain(temporary(session, pattern)).collect()
         }
         Show::Columns { table } => {
             describe::target(session, table).await?.fields().iter().map(|field| row([&field.name])).collect()
@@ -103,11 +104,14 @@ async fn rows(session: &Session, show: &Show) -> Result<Vec<Row>> {
             names.iter().map(|name| row([name])).collect()
         }
         Show::Properties { table, key } => {
-            let table = inspect(session, table).await?;
-            describe::properties(&table, key.as_deref())
+            describe::properties(&describe::table_or_view(session, table).await?, key.as_deref())
         }
         Show::CreateTable { table } => {
             let (catalog, name) = session.resolve_table(table)?;
+            if let Some((name, view)) = catalog.get_view(&name).await? {
+                let name = [catalog.name().to_owned(), name.database, name.table];
+                return Ok(vec![row([&views::create_statement(&name, &view)])]);
+            }
             let name = catalog.resolve_table(&name).await?;
             vec![row([&describe::create_statement(catalog.name(), &name, catalog.get_table(&name).await?.schema())])]
         }

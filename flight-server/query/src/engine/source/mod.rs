@@ -5,6 +5,7 @@ mod changes;
 pub(crate) mod derived;
 pub(crate) mod options;
 mod references;
+mod stored;
 mod view;
 
 use std::collections::HashMap;
@@ -24,6 +25,7 @@ use paimon_storage::spec::{Snapshot, TypeKind};
 use paimon_storage::{Contents, Table, TableView, features};
 pub(crate) use references::plain_arguments;
 use references::{Reference, location};
+pub(crate) use stored::is_reserved;
 pub(crate) use view::{Expansion, View, ViewColumn};
 
 use super::bind::{Binder, Context, Parameters};
@@ -145,10 +147,14 @@ impl<'a> Loader<'a> {
     }
 
     async fn find(&mut self, reference: &Reference) -> Result<Found> {
-        match self.temporary_view(reference) {
-            Some(view) => self.expand(view, reference).await.map(Found::View),
-            None => self.source(reference).await.map(Found::Table),
-        }
+        let view = match self.temporary_view(reference) {
+            Some(view) => view,
+            None => match self.source(reference).await {
+                Err(error) if error.kind() == ErrorKind::NotFound => self.stored_view(reference).await?.ok_or(error)?,
+                table => return table.map(Found::Table),
+            },
+        };
+        self.expand(view, reference).await.map(Found::View)
     }
 
     async fn source(&mut self, reference: &Reference) -> Result<Source> {

@@ -2,6 +2,7 @@
 
 use std::sync::Arc;
 
+use arrow::datatypes::DataType;
 use paimon_storage::names::same_name;
 
 use super::references::Reference;
@@ -9,7 +10,7 @@ use super::{Loader, Sources};
 use crate::engine::bind::Context;
 use crate::engine::zone::Zone;
 use crate::sql::{self, Escapes, Hint, Statement, ast, name_parts};
-use crate::{Error, Result};
+use crate::{Error, ErrorKind, Result};
 
 const MAX_VIEW_DEPTH: usize = 32;
 
@@ -35,6 +36,8 @@ pub(crate) struct ViewColumn {
     pub comment: Option<String>,
     /// The query's name for it, which keeps `SELECT *` to the columns that it first had. `None` goes by position.
     pub source: Option<String>,
+    /// The type that a catalog promises for it. `None` is the query's.
+    pub data_type: Option<DataType>,
 }
 
 impl View {
@@ -80,6 +83,19 @@ impl Loader<'_> {
         let ([name], None) = (&name_parts(&reference.name)[..], &reference.arguments) else { return None };
         let meant = |view: &Arc<View>| view.temporary_views.iter().any(|meant| same_name(meant, name));
         self.views.last().is_none_or(meant).then(|| self.session.temporary_view(name))?
+    }
+
+    pub(super) async fn stored_view(&self, reference: &Reference) -> Result<Option<Arc<View>>> {
+        if reference.arguments.is_some() {
+            return Ok(None);
+        }
+        let (catalog, name) = self.session.resolve_name(&self.qualified(name_parts(&reference.name)))?;
+        let stored = match catalog.get_view(&name).await.map_err(Error::from) {
+            // The error for the table says it better, as for a name in `sys`.
+            Err(error) if matches!(error.kind(), ErrorKind::NotFound | ErrorKind::PermissionDenied) => None,
+            stored => stored?,
+        };
+        stored.map(|(name, view)| View::from_stored(catalog.name(), &name, &view).map(Arc::new)).transpose()
     }
 
     pub(super) async fn expand(&mut self, view: Arc<View>, reference: &Reference) -> Result<Arc<Expansion>> {
