@@ -6,7 +6,7 @@ from pathlib import Path
 
 import pytest
 
-from harness import PAIMON_VERSIONS, ROOT, JavaPaimon, Server
+from harness import PAIMON_VERSIONS, ROOT, JavaPaimon, Server, hive
 from harness.hdfs import Hdfs
 from harness.oracle import Jvm
 from harness.rest import RestServer
@@ -88,6 +88,22 @@ def hdfs(tmp_path_factory):
 
 
 @pytest.fixture(scope="session")
+def metastore(request, tmp_path_factory):
+    """One Hive metastore for the whole run. A test keeps to a database of its own."""
+    version = request.config.getoption("hive_version")
+    with hive.Metastore(tmp_path_factory.mktemp("hive"), version) as service:
+        yield service
+
+
+@pytest.fixture(scope="session")
+def hive_jvm(tmp_path_factory):
+    """Java Paimon 1.2.0 with the jars of a Hive client."""
+    jvm = Jvm(PAIMON_VERSIONS[0], tmp_path_factory.mktemp("jvm"), more_jars=hive.client_jars())
+    yield jvm
+    jvm.close()
+
+
+@pytest.fixture(scope="session")
 def s3():
     """One S3 for the whole run. A test makes a bucket of its own."""
     from harness.s3 import S3  # Here, because moto takes a second to load.
@@ -106,6 +122,7 @@ def rest(tmp_path_factory):
 
 def pytest_addoption(parser):
     parser.addoption("--emulators", action="store_true", help="also test Azure and GCS")
+    parser.addoption("--hive-version", default=hive.LATEST, help="see scripts/test-isolated")
 
 
 def pytest_configure():

@@ -11,7 +11,7 @@ import pytest
 from harness.emulators import Azurite, FakeGcs
 from harness.server import catalog_flags
 
-KINDS = ["local", "hdfs", "s3", "rest"]
+KINDS = ["local", "hdfs", "s3", "rest", "hive_hdfs", "hive_s3"]
 EMULATED_KINDS = ["azure", "gcs"]
 
 
@@ -65,6 +65,25 @@ def s3_catalog(s3, bucket):
 def rest_catalog(rest):
     rest.clear()
     return rest.options
+
+
+@pytest.fixture
+def hive_catalog(metastore, local_catalog):
+    with metastore.borrowed(f"file:{local_catalog['warehouse']}/default.db"):
+        yield {"metastore": "hive", "uri": metastore.uri, **local_catalog}
+
+
+@pytest.fixture
+def hive_hdfs_catalog(metastore, hdfs_catalog):
+    with metastore.borrowed(f"{hdfs_catalog['warehouse']}/default.db"):
+        yield {"metastore": "hive", "uri": metastore.uri, **hdfs_catalog}
+
+
+@pytest.fixture
+def hive_s3_catalog(metastore, s3_catalog):
+    options = {"metastore": "hive", "uri": metastore.uri, "location-in-properties": "true"}
+    with metastore.borrowed(f"{s3_catalog['warehouse']}/default.db"):
+        yield {**options, **s3_catalog}
 
 
 @pytest.fixture(scope="session")

@@ -10,7 +10,7 @@ from harness.rest import Call
 from harness.server import catalog_flags
 
 
-@pytest.fixture(params=["rest"])
+@pytest.fixture(params=["rest", "hive"])
 def server(request, start_server):
     return start_server(*catalog_flags("c", request.getfixturevalue(f"{request.param}_catalog")))
 

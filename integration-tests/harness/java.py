@@ -18,14 +18,14 @@ QUICK_START = ("-XX:TieredStopAtLevel=1", "-XX:+UseSerialGC")
 
 
 def jar(coordinates: str) -> Path:
-    """The jar of `group:artifact:version[:packaging[:classifier]]`, without its dependencies."""
+    """The file of `group:artifact:version[:packaging[:classifier]]`, without its dependencies."""
     path = CACHE / "jars" / f"{coordinates.replace(':', '_')}.jar"
     if not path.exists():
         path.parent.mkdir(parents=True, exist_ok=True)
         with tempfile.TemporaryDirectory(dir=CACHE) as scratch:
             goal = ["dependency:copy", f"-Dartifact={coordinates}", f"-DoutputDirectory={scratch}"]
-            _run(["mvn", "--batch-mode", "--quiet", *goal], scratch)
-            [fetched] = Path(scratch).glob("*.jar")
+            run(["mvn", "--batch-mode", "--quiet", *goal], scratch)
+            [fetched] = Path(scratch).iterdir()
             fetched.rename(path)
     return path
 
@@ -56,12 +56,14 @@ def classpath(sources: Path, jars: Sequence[Path]) -> str:
             quick = [f"-J{flag}" for flag in QUICK_START]
             # `classfile` and `path` warn about third-party jars, not about these sources.
             lint = ["-Xlint:all,-classfile,-path", "-Werror", "-proc:none", "-encoding", "UTF-8"]
-            _run(["javac", *quick, *lint, "-cp", libraries, "-d", "out", *map(str, files)], scratch)
+            run(["javac", *quick, *lint, "-cp", libraries, "-d", "out", *map(str, files)], scratch)
             Path(scratch, "out").rename(classes)
     return f"{classes}{os.pathsep}{libraries}"
 
 
-def _run(command: list[str], directory: str) -> None:
-    done = subprocess.run(command, cwd=directory, capture_output=True, text=True, check=False)
+def run(command: list[str], directory: str) -> None:
+    done = subprocess.run(
+        command, cwd=directory, input="", capture_output=True, text=True, check=False
+    )
     if done.returncode != 0:
         raise RuntimeError(f"{command[0]} failed:\n{done.stdout}{done.stderr}")

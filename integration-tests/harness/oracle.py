@@ -32,13 +32,16 @@ class JavaError(Exception):
 class Jvm:
     """One long-lived JVM with one Paimon release."""
 
-    def __init__(self, version: str, scratch: Path, zone: str = "UTC") -> None:
+    def __init__(
+        self, version: str, scratch: Path, zone: str = "UTC", more_jars: Sequence[Path] = ()
+    ) -> None:
         self.version = version
         # Paimon needs none of Hadoop's defaults on a local disk, yet parses all 450 KB of them for
         # every Parquet file that it opens. Empty files earlier on the class path hide them.
         for name in ("core", "mapred", "yarn"):
             (scratch / f"{name}-default.xml").write_text("<configuration/>")
         classpath = f"{scratch}{os.pathsep}{java.classpath(SOURCES, java.paimon_jars(version))}"
+        classpath = os.pathsep.join([classpath, *map(str, more_jars)])
         settings = ["-Xmx1g", f"-Duser.timezone={zone}", f"-Djava.io.tmpdir={scratch}"]
         self._process = subprocess.Popen(
             ["java", *java.QUICK_START, *settings, "-cp", classpath, "Oracle"],

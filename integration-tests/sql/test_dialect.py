@@ -36,7 +36,7 @@ def test_what_is_not_implemented_is_refused_by_name(db):
         ("UPDATE t SET id = 1 FROM t u", "MERGE"),
         ("BEGIN", "BEGIN"),
         ("COPY t TO 'out.csv'", "COPY"),
-        ("CREATE EXTERNAL TABLE e STORED AS CSV LOCATION 'in.csv'", "EXTERNAL"),
+        ("CREATE EXTERNAL TABLE e STORED AS CSV LOCATION 'in.csv'", "STORED AS"),
         ("INSERT OVERWRITE DIRECTORY 'out' SELECT 1", "DIRECTORY"),
         ("SELECT * FROM t TABLESAMPLE (1 PERCENT)", "TABLESAMPLE"),
         ("SELECT DISTINCT ON (id) id FROM t", "DISTINCT ON"),

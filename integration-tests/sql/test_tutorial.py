@@ -1,21 +1,7 @@
 """The tutorial runs as printed, and shows the true results."""
 
-import re
-
-from harness import ROOT
+from harness.tutorial import run_tutorial
 
 
 def test_the_tutorial_gives_its_printed_results(db):
-    page = (ROOT / "docs" / "tutorial.md").read_text(encoding="utf-8")
-    steps = re.findall(r"```sql\n(.*?);\n```\n\n((?:\|.*?\|\n)+)", page, re.DOTALL)
-    assert len(steps) == page.count("```sql") > 0
-    for statements, printed in steps:
-        *setup, query = statements.split(";\n")
-        db.run(*setup)
-        result = db.query(query)
-        header, _, *rows = [line.strip("| ").split(" | ") for line in printed.splitlines()]
-        assert result.column_names == header
-        shown = [
-            ["NULL" if v is None else str(v) for v in row.values()] for row in result.to_pylist()
-        ]
-        assert shown == rows
+    run_tutorial(db)

@@ -62,7 +62,6 @@ const UNWRITABLE: Rules = &[
     ("write.sequence-number-init-mode", When::Not(&["scan"])),
     ("metadata.iceberg.storage", When::Not(&["disabled"])),
     ("commit.callbacks", When::Set),
-    ("metastore.partitioned-table", When::True),
     ("metastore.tag-to-partition", When::Set),
 ];
 

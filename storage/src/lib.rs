@@ -16,6 +16,7 @@ pub mod io;
 pub mod maintain;
 pub mod merge;
 pub mod names;
+pub mod plain;
 pub mod read;
 pub mod scan;
 pub mod spec;

@@ -95,6 +95,14 @@ impl Catalog for Configured {
         self.connected().await?.get_table(name).await
     }
 
+    async fn read_table(&self, name: &Identifier) -> Result<Table> {
+        self.connected().await?.read_table(name).await
+    }
+
+    async fn repair(&self, database: Option<&str>, table: Option<&str>) -> Result<()> {
+        self.connected().await?.repair(database, table).await
+    }
+
     async fn table_at(&self, path: &str) -> Result<Option<Table>> {
         self.connected().await?.table_at(path).await
     }

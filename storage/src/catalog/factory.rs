@@ -3,6 +3,7 @@
 use std::sync::Arc;
 
 use super::configured::Configured;
+use super::hive::{self, HiveCatalog};
 use super::rest::{self, RestCatalog};
 use super::{Catalog, FileSystemCatalog, settings};
 use crate::spec::Options;
@@ -12,6 +13,7 @@ use crate::{Error, Result, Storage};
 pub(super) enum Metastore {
     FileSystem,
     Rest,
+    Hive,
 }
 
 impl Metastore {
@@ -20,6 +22,7 @@ impl Metastore {
         match named.map_or("filesystem".into(), |(_, value)| value.trim().to_ascii_lowercase()).as_str() {
             "filesystem" => Ok(Self::FileSystem),
             "rest" => Ok(Self::Rest),
+            "hive" => Ok(Self::Hive),
             other => Err(Error::unsupported(format!("the metastore '{other}' is not supported"))),
         }
     }
@@ -29,14 +32,16 @@ impl Metastore {
         match self {
             Self::FileSystem => &[],
             Self::Rest => rest::OPTIONS,
+            Self::Hive => hive::OPTIONS,
         }
     }
 
     /// Finds what is wrong with the options without asking any service, so that it shows at start-up.
-    fn check(self, options: &Options) -> Result<()> {
+    fn check(self, storage: &Arc<Storage>, options: &Options) -> Result<()> {
         match self {
             Self::FileSystem => warehouse(options).map(drop),
             Self::Rest => rest::check(options),
+            Self::Hive => HiveCatalog::new(storage.clone(), "", options).map(drop),
         }
     }
 
@@ -46,6 +51,7 @@ impl Metastore {
                 Arc::new(FileSystemCatalog::open_with(storage, name, warehouse(options)?, options).await?)
             }
             Self::Rest => Arc::new(RestCatalog::connect(storage, name, options).await?),
+            Self::Hive => Arc::new(HiveCatalog::new(storage, name, options)?),
         })
     }
 }
@@ -61,7 +67,7 @@ pub async fn open(storage: Arc<Storage>, name: &str, options: Options) -> Result
     let in_catalog = |error: Error| error.context(format!("catalog `{name}`"));
     let metastore = Metastore::of(&options).map_err(in_catalog)?;
     let options = settings::checked(options, metastore.own_options()).map_err(in_catalog)?;
-    metastore.check(&options).map_err(in_catalog)?;
+    metastore.check(&storage, &options).map_err(in_catalog)?;
     let is_local = |path: &str| path.starts_with("file:") || !path.contains("://");
     let at_once = metastore == Metastore::FileSystem && options.get("warehouse").is_some_and(is_local);
     let catalog = Configured::new(storage, name, metastore, options);

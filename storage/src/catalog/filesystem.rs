@@ -7,23 +7,21 @@ use std::path::{Component, Path};
 use std::sync::Arc;
 
 use async_trait::async_trait;
-use futures::{StreamExt, TryStreamExt};
 use tokio::sync::Mutex;
 
-use super::folders::{Scratch, holds_files, move_folder, replace_folder, take_away};
+use super::folders::{Scratch, replace_folder, take_away};
 use super::names::{check_new_database, check_new_table, is_plain};
+use super::table_folder::{is_table, move_in, next_schema, publish_schema, table_exists, tables_in};
 use super::{Catalog, CreateMode, DEFAULT_DATABASE, Database, Identifier, StagedTable, TableDefinition};
 use crate::history::branch_of_suffix;
 use crate::io::{CatalogLock, FileIo, HeldLock, StoreKind, resolve, split_root};
 use crate::names::{did_you_mean, find_name, same_name};
-use crate::spec::{Options, SchemaChange, TableSchema};
+use crate::spec::{Options, SchemaChange};
 use crate::{Error, ErrorKind, Result, Storage, Table, features};
 
 const DATABASE_SUFFIX: &str = ".db";
 /// Java's filesystem catalog keeps no database properties, and ignores this file.
 const PROPERTIES_FILE: &str = ".properties.json";
-
-const CONCURRENT_CHECKS: usize = 32;
 
 #[derive(Debug, Clone)]
 pub struct FileSystemCatalog {
@@ -60,7 +58,7 @@ impl FileSystemCatalog {
 
     /// The warehouse in the folder `root` of `io`, which is a resolved location.
     pub async fn on(storage: Arc<Storage>, io: FileIo, name: &str, root: &str) -> Result<Self> {
-        let catalog = Self { name: name.into(), storage, io, warehouse: root.into(), changing: Arc::default() };
+        let catalog = Self::new(storage, io, name, root);
         // A warehouse that we may only read is still worth serving.
         let default = catalog.database_dir(DEFAULT_DATABASE);
         if !catalog.io.exists(&format!("{default}/")).await?
@@ -71,7 +69,12 @@ impl FileSystemCatalog {
         Ok(catalog)
     }
 
-    fn database_dir(&self, database: &str) -> String {
+    /// Creates nothing.
+    pub(super) fn new(storage: Arc<Storage>, io: FileIo, name: &str, root: &str) -> Self {
+        Self { name: name.into(), storage, io, warehouse: root.into(), changing: Arc::default() }
+    }
+
+    pub(super) fn database_dir(&self, database: &str) -> String {
         format!("{}/{database}{DATABASE_SUFFIX}", self.warehouse)
     }
 
@@ -95,31 +98,15 @@ impl FileSystemCatalog {
         Err(Error::not_found(format!("database `{name}` does not exist.{hint}")))
     }
 
-    async fn is_table(&self, dir: &str) -> Result<bool> {
-        Ok(self.io.exists(&format!("{dir}/schema/schema-0")).await?
-            || self.io.list(&format!("{dir}/schema")).await?.iter().any(|file| file.name.starts_with("schema-")))
-    }
-
     /// The tables of a database, which must be exactly spelled, whose names pass `wanted`.
     async fn tables_where(&self, database: &str, wanted: impl Fn(&str) -> bool + Send) -> Result<Vec<String>> {
-        let dir = self.database_dir(database);
-        let mut entries = self.io.list(&dir).await?;
-        entries.retain(|entry| entry.is_dir && wanted(&entry.name) && is_plain(&entry.name));
-        let check = |name: String| {
-            let dir = format!("{dir}/{name}");
-            async move { self.is_table(&dir).await.map(|is_table| is_table.then_some(name)) }
-        };
-        let checks: Vec<_> = entries.into_iter().map(|entry| check(entry.name)).collect();
-        let found: Vec<_> = futures::stream::iter(checks).buffer_unordered(CONCURRENT_CHECKS).try_collect().await?;
-        let mut tables: Vec<String> = found.into_iter().flatten().collect();
-        tables.sort_unstable();
-        Ok(tables)
+        tables_in(&self.io, &self.database_dir(database), wanted).await
     }
 
     /// The name as it is or would be stored, and whether a table has it. The database must exist.
     async fn locate(&self, name: &Identifier) -> Result<(Identifier, bool)> {
         let mut name = Identifier::new(self.resolve_database(&name.database).await?, &name.table);
-        if is_plain(&name.table) && self.is_table(&self.table_dir(&name)).await? {
+        if is_plain(&name.table) && is_table(&self.io, &self.table_dir(&name)).await? {
             return Ok((name, true));
         }
         let mut alike = self.tables_where(&name.database, |other| same_name(other, &name.table)).await?;
@@ -146,27 +133,8 @@ impl FileSystemCatalog {
         }
     }
 
-    /// Renames the folder `from` to be the table `to`. The rename itself fails if another process got there first.
     async fn move_in(&self, from: &str, to: &Identifier) -> Result<()> {
-        let dir = self.table_dir(to);
-        let Err(error) = move_folder(&self.io, from, &dir).await else { return Ok(()) };
-        let was_occupied = match self.io.kind(&dir) {
-            StoreKind::Objects => error.kind() == ErrorKind::AlreadyExists,
-            _ => self.io.exists(from).await? && self.io.exists(&dir).await?,
-        };
-        if !was_occupied {
-            Err(error)
-        } else if self.is_table(&dir).await? {
-            Err(table_exists(to))
-        } else if holds_files(&self.io, &dir).await? {
-            Err(Error::invalid(format!("table `{to}` needs the folder {dir}, which holds files but no table")))
-        } else if self.io.kind(&dir) == StoreKind::Objects {
-            move_folder(&self.io, from, &dir).await
-        } else {
-            // A write that raced with DROP TABLE leaves empty folders.
-            self.io.delete_dir(&dir).await?;
-            self.io.rename(from, &dir).await
-        }
+        move_in(&self.io, from, &self.table_dir(to), to).await
     }
 
     async fn load(&self, name: &str, dir: &str) -> Result<Option<Table>> {
@@ -320,19 +288,10 @@ impl Catalog for FileSystemCatalog {
         // Each round that fails was lost to another process's change, which the next one builds on.
         loop {
             let table = self.get_table(name).await?;
-            let current = table.schema();
-            let Some(next) = current.changed(changes, table.latest_snapshot().await?.is_some())? else { return Ok(()) };
-            features::check_change(current, &next)?;
-            let path = table.schema_path(next.id);
-            if !self.io.publish(&path, next.to_json()?.into()).await? {
-                continue;
-            }
-            // DROP TABLE also leaves the next id free.
-            let base = self.io.try_read(&table.schema_path(current.id)).await?;
-            if base.is_some_and(|json| TableSchema::from_json(&json).is_ok_and(|base| base == **current)) {
+            let Some(next) = next_schema(&table, changes).await? else { return Ok(()) };
+            if publish_schema(&table, &next).await? {
                 return Ok(());
             }
-            self.io.delete(&path).await?;
         }
     }
 
@@ -390,7 +349,7 @@ impl Staged {
     async fn move_into_place(self) -> Result<()> {
         let Self { catalog, name, mode, scratch, .. } = self;
         let changing = catalog.changing.lock().await;
-        if !catalog.is_table(&scratch.content).await? {
+        if !is_table(&catalog.io, &scratch.content).await? {
             return Err(Error::conflict(format!("the database was dropped while table `{name}` was being created")));
         }
         catalog.storage.compactors.stop(&scratch.content).await;
@@ -411,13 +370,11 @@ impl Staged {
     }
 }
 
-fn table_exists(name: &Identifier) -> Error {
-    Error::already_exists(format!("table `{name}` already exists"))
-}
-
 async fn write_properties(io: &FileIo, database_dir: &str, properties: &BTreeMap<String, String>) -> Result<()> {
     if properties.contains_key("location") {
-        return Err(Error::invalid("a database cannot have a 'location': it is a folder of the warehouse"));
+        return Err(Error::invalid(
+            "only in a Hive catalog can a database have a LOCATION; here it is a folder of the warehouse",
+        ));
     }
     let json = serde_json::to_vec_pretty(properties).map_err(Error::internal)?;
     io.replace(&format!("{database_dir}/{PROPERTIES_FILE}"), json.into()).await

@@ -26,6 +26,15 @@ impl Scratch {
         Ok(scratch)
     }
 
+    /// The folder `dir` itself, for a table that is made where it will stay.
+    pub fn at(io: &FileIo, dir: &str) -> Self {
+        Self { io: io.clone(), content: dir.to_owned(), dir: Some(dir.to_owned()), claim: None }
+    }
+
+    pub fn keep(mut self) {
+        self.dir = None;
+    }
+
     /// The statement has taken effect by now, so a failure here must not fail it.
     pub async fn delete(mut self) {
         let outcome = match (self.claim.take(), self.dir.take()) {

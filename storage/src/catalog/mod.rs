@@ -6,10 +6,12 @@ mod configured;
 mod factory;
 mod filesystem;
 pub(crate) mod folders;
+mod hive;
 mod names;
 mod prefixes;
 mod rest;
 mod settings;
+mod table_folder;
 mod view;
 
 use std::collections::BTreeMap;
@@ -18,6 +20,7 @@ use std::fmt::{self, Debug, Display};
 use async_trait::async_trait;
 pub use factory::open;
 pub use filesystem::FileSystemCatalog;
+pub use hive::{SPARK_CATALOG, SparkCatalog};
 pub use settings::DEFAULT_DATABASE_OPTION;
 pub use view::View;
 
@@ -27,6 +30,8 @@ use crate::{Error, Result, Table};
 
 /// The database that every catalog has.
 pub const DEFAULT_DATABASE: &str = "default";
+/// The option of a new table, or property of a new database, that holds its LOCATION.
+pub const LOCATION_OPTION: &str = "location";
 
 #[derive(Debug, Clone, PartialEq, Eq, Hash)]
 pub struct Identifier {
@@ -99,6 +104,11 @@ pub trait Catalog: Debug + Send + Sync {
     /// The table with the schema that it has now, whoever changed it last. `t$branch_b` is a branch of `t`.
     async fn get_table(&self, name: &Identifier) -> Result<Table>;
 
+    /// Like [`Self::get_table`], for a caller that only reads. It may give a table that is not Paimon's.
+    async fn read_table(&self, name: &Identifier) -> Result<Table> {
+        self.get_table(name).await
+    }
+
     /// The table in the folder `path`, or `None` if that is outside the warehouse. A relative path starts there.
     async fn table_at(&self, path: &str) -> Result<Option<Table>>;
 
@@ -122,8 +132,13 @@ pub trait Catalog: Debug + Send + Sync {
 
     async fn rename_table(&self, from: &Identifier, to: &Identifier) -> Result<()>;
 
-    /// Deletes the table's files too.
+    /// Deletes the table's files too, unless it is external.
     async fn drop_table(&self, name: &Identifier) -> Result<()>;
+
+    /// Brings a metastore in step with the files: of one table, of one database, or of all.
+    async fn repair(&self, _database: Option<&str>, _table: Option<&str>) -> Result<()> {
+        Err(Error::unsupported(format!("sys.repair is not supported in `{}`, which is no Hive catalog", self.name())))
+    }
 
     /// Sorted. Views share their names with tables, but the methods for tables do not see them.
     async fn list_views(&self, database: &str) -> Result<Vec<String>> {

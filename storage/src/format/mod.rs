@@ -11,6 +11,7 @@ use std::ops::Range;
 use std::sync::Arc;
 
 use arrow::array::{ArrayRef, RecordBatch};
+use arrow::datatypes::Fields;
 
 use crate::io::{InputFile, OutputFile};
 use crate::spec::{DataField, Datum, Options};
@@ -70,6 +71,15 @@ impl FileFormat {
         }
     }
 
+    /// Reads the footer of a file that Paimon did not write.
+    pub(crate) fn open_plain(self, file: &InputFile) -> Result<PlainFile> {
+        match self {
+            Self::Parquet => parquet::open_plain(file),
+            Self::Orc => orc::open_plain(file),
+            Self::Avro => Err(Error::unsupported("plain Avro tables are not supported")),
+        }
+    }
+
     /// Starts a file of these columns. `compression` is a value of `file.compression`.
     pub fn create(
         self,
@@ -88,6 +98,19 @@ impl FileFormat {
 
 fn zstd_level(options: &Options) -> Result<i32> {
     Ok(options.parse("file.compression.zstd-level")?.unwrap_or(1))
+}
+
+pub(crate) struct PlainFile {
+    pub reader: Box<dyn FileReader>,
+    pub columns: Fields,
+    pub julian: Julian,
+}
+
+/// Which values before October 1582 the writer counted in the Julian calendar.
+#[derive(Debug, Clone, Copy)]
+pub(crate) struct Julian {
+    pub dates: bool,
+    pub timestamps: bool,
 }
 
 /// A file's footer. It is cached and shared, so it holds no open file.

@@ -22,6 +22,7 @@ pub(crate) use cached::{Blocks, DiskCache};
 pub use file::{InputFile, OutputFile};
 pub use local::{Disk, DiskDir, DiskFile, LocalStore};
 pub use location::{resolve, split_root, to_uri};
+pub(crate) use remote::Settings;
 pub use store::{DirEntry, FileSink, FileStatus, Store, StoreKind};
 use stores::Stores;
 

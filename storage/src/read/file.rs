@@ -16,7 +16,7 @@ use crate::format::{ColumnStats, FileFormat, FileReader, PartReader, Zone};
 use crate::io::{InputFile, Prefetch};
 use crate::scan::{SplitFile, distrust_floats, keeps_order};
 use crate::spec::{DataField, DataType, Datum};
-use crate::{Error, Result, Storage, Table, evolve};
+use crate::{Error, Result, Storage, Table, evolve, plain};
 
 /// The unit of decoding, caching, skipping and output. A block of a few columns stays in a core's L2 cache.
 pub(super) const BLOCK_ROWS: usize = 8192;
@@ -64,6 +64,9 @@ pub(super) struct DataFile {
 
 impl DataFile {
     pub async fn open(table: &Table, bucket_dir: &str, meta: &SplitFile) -> Result<Self> {
+        if table.layout().is_some() {
+            return Self::open_plain(table, meta).await;
+        }
         let file = &meta.entry.file;
         let path = format!("{bucket_dir}/{}", file.file_name);
         let input = table.io().open_immutable(&path, file.file_size as u64).await?;
@@ -71,10 +74,10 @@ impl DataFile {
         let footer = match storage.cache.get(&key) {
             Some(footer) => footer,
             None => {
-                let start = if input.size() <= SMALL_FILE_BYTES { 0 } else { input.size() - TAIL_BYTES };
-                let tail = input.prefetch(std::iter::once(start..input.size()));
-                tail.arrived().await?;
-                let footer = Arc::new(guarded(&path, || Footer::read(&input, meta))?);
+                let _tail = fetch_tail(&input).await?;
+                let footer = Arc::new(guarded(&path, || {
+                    Footer::new(FileFormat::of_file(&path)?.open(&input, &meta.schema.options)?, meta)
+                })?);
                 let per_column = (footer.blocks.len() + 1) * (size_of::<ColumnStats>() + 32);
                 let bytes = footer.reader.memory_size() + meta.schema.fields.len() * per_column;
                 storage.cache.insert(key, footer.clone(), bytes);
@@ -82,6 +85,14 @@ impl DataFile {
             }
         };
         Ok(Self { storage: Arc::downgrade(&storage), input, footer, meta: meta.clone() })
+    }
+
+    /// Hive writes new files under old names, so the footer is not cached.
+    async fn open_plain(table: &Table, meta: &SplitFile) -> Result<Self> {
+        let input = table.io().open(&meta.entry.file.file_name).await?;
+        let _tail = fetch_tail(&input).await?;
+        let footer = guarded(input.path(), || Footer::new(plain::open(&input, &meta.schema)?, meta))?;
+        Ok(Self { storage: Arc::downgrade(table.storage()), input, footer: footer.into(), meta: meta.clone() })
     }
 
     pub fn blocks(&self) -> &[Block] {
@@ -159,8 +170,7 @@ impl DataFile {
 }
 
 impl Footer {
-    fn read(input: &InputFile, meta: &SplitFile) -> Result<Self> {
-        let reader = FileFormat::of_file(input.path())?.open(input, &meta.schema.options)?;
+    fn new(reader: Box<dyn FileReader>, meta: &SplitFile) -> Result<Self> {
         let parts = reader.parts();
         let (rows, expected) = (parts.last().map_or(0, |part| part.end), meta.entry.file.row_count);
         if rows as i64 != expected {
@@ -219,8 +229,16 @@ fn covering_stats(zones: &[Zone], rows: Range<usize>) -> Option<ColumnStats> {
     })
 }
 
+/// Fetches the end of a remote file, where its footer is.
+pub(crate) async fn fetch_tail(input: &InputFile) -> Result<Prefetch> {
+    let start = if input.size() <= SMALL_FILE_BYTES { 0 } else { input.size() - TAIL_BYTES };
+    let tail = input.prefetch(std::iter::once(start..input.size()));
+    tail.arrived().await?;
+    Ok(tail)
+}
+
 /// Format libraries can panic on damaged bytes.
-fn guarded<T>(path: &str, decode: impl FnOnce() -> Result<T>) -> Result<T> {
+pub(crate) fn guarded<T>(path: &str, decode: impl FnOnce() -> Result<T>) -> Result<T> {
     let result = catch_unwind(AssertUnwindSafe(decode)).unwrap_or_else(|_| Err(Error::corrupt("it is damaged")));
     result.map_err(|error| error.in_file(path))
 }

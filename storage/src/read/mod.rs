@@ -19,6 +19,7 @@ use std::sync::atomic::AtomicU64;
 
 use arrow::array::{Array, ArrayRef, RecordBatch, StringArray};
 use arrow::datatypes::SchemaRef;
+pub(crate) use file::{fetch_tail, guarded};
 pub use filter::RowFilter;
 use futures::TryStreamExt;
 use futures::stream::BoxStream;

@@ -15,7 +15,7 @@ pub(crate) use pruning::{distrust_floats, keeps_order};
 
 use crate::merge::MergeRules;
 use crate::spec::{BinaryRow, FileKind, IndexManifestEntry, ManifestEntry, ManifestMeta, TableSchema};
-use crate::{Contents, Error, Result, TableView};
+use crate::{Contents, Error, Result, TableView, plain};
 
 /// Files of one bucket that are read without regard to any others.
 #[derive(Debug, Clone)]
@@ -78,6 +78,9 @@ impl TableView {
     pub async fn plan(&self, predicate: &Predicate) -> Result<Plan> {
         let (table, fields) = (&self.table, self.fields());
         let pruner = Pruner::new(table.schema(), &fields, predicate)?;
+        if let Some(layout) = table.layout() {
+            return plain::plan(table, layout.folders(&|partition| pruner.keeps_partition(partition)).await?).await;
+        }
         let mut manifests = self.manifests().await?;
         let total_files = manifests.iter().map(|meta| meta.added_files - meta.deleted_files).sum::<i64>().max(0) as u64;
         manifests.retain(|manifest| pruner.keeps_manifest(manifest));
@@ -146,6 +149,9 @@ impl TableView {
 
     /// The partitions that have files, even if every row in them is deleted.
     pub async fn partitions(&self) -> Result<Vec<BinaryRow>> {
+        if let Some(layout) = self.table.layout() {
+            return Ok(layout.folders(&|_| true).await?.into_iter().map(|folder| folder.partition).unique().collect());
+        }
         let files = self.table.live_files(&self.manifests().await?, |_| Ok(true)).await?;
         Ok(files.iter().map(|entry| &entry.partition).unique().cloned().collect())
     }

@@ -94,7 +94,9 @@ fn column_spelling(fields: &[DataField], name: &str) -> Result<String> {
 /// Checks an option, and writes the columns in it as Java needs them: exactly spelled and without spaces.
 pub(super) fn stored_option(fields: &[DataField], key: &str, value: &str) -> Result<(String, String)> {
     if matches!(key, "path" | "location") {
-        return Err(Error::invalid(format!("option '{key}' cannot be set: a table lives in its database's folder")));
+        return Err(Error::invalid(format!(
+            "option '{key}' cannot be set: only CREATE TABLE in a Hive catalog takes a LOCATION"
+        )));
     }
     map_option_columns(key, check_option(key, value)?, |name| column_spelling(fields, name))
 }

@@ -8,6 +8,7 @@ use indexmap::IndexMap;
 
 use super::Table;
 use crate::Result;
+use crate::plain::Layout;
 use crate::spec::{BinaryRow, FileKind, Snapshot, partition_spec};
 
 /// A service that decides a table's history. Clients write manifests and data, and leave snapshots to it.
@@ -54,6 +55,8 @@ pub trait CommitListener: Debug + Send + Sync {
 pub(super) struct Hooks {
     keeper: Option<Arc<dyn Keeper>>,
     listener: Option<Arc<dyn CommitListener>>,
+    layout: Option<Arc<dyn Layout>>,
+    is_external: bool,
 }
 
 /// What one snapshot added to a partition, less what it removed.
@@ -78,6 +81,26 @@ impl Table {
     pub fn with_listener(mut self, listener: Arc<dyn CommitListener>) -> Self {
         self.hooks.listener = Some(listener);
         self
+    }
+
+    pub(crate) fn with_layout(mut self, layout: Arc<dyn Layout>) -> Self {
+        self.hooks.layout = Some(layout);
+        self
+    }
+
+    /// Present if this is no Paimon table, but plain files. It then has no history, and must not be written.
+    pub fn layout(&self) -> Option<&dyn Layout> {
+        self.hooks.layout.as_deref()
+    }
+
+    pub(crate) fn with_external(mut self, is_external: bool) -> Self {
+        self.hooks.is_external = is_external;
+        self
+    }
+
+    /// Whether its files stay when it is dropped.
+    pub fn is_external(&self) -> bool {
+        self.hooks.is_external
     }
 
     pub fn keeper(&self) -> Option<&dyn Keeper> {

@@ -54,6 +54,9 @@ impl Table {
 
     /// `None` if nothing was ever committed.
     pub async fn latest_snapshot(&self) -> Result<Option<Arc<Snapshot>>> {
+        if self.layout().is_some() {
+            return Ok(None);
+        }
         if let Some(keeper) = self.keeper() {
             return self.pin_loaded(keeper.latest_snapshot(self)).await;
         }

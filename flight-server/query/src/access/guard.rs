@@ -150,6 +150,16 @@ impl Catalog for Guarded {
         self.discreet(self.inner.get_table(name).await)
     }
 
+    async fn read_table(&self, name: &Identifier) -> Result<Table> {
+        self.require_on(self.opening, name)?;
+        self.discreet(self.inner.read_table(name).await)
+    }
+
+    async fn repair(&self, database: Option<&str>, table: Option<&str>) -> Result<()> {
+        self.require(Privilege::Admin, database.as_slice())?;
+        self.discreet(self.inner.repair(database, table).await)
+    }
+
     async fn table_at(&self, path: &str) -> Result<Option<Table>> {
         if !self.access.allows(self.opening, &[self.name()]) {
             return Ok(None);

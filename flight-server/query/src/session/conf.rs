@@ -16,6 +16,8 @@ const HADOOP_PREFIX: &str = "spark.hadoop.";
 pub(super) struct Conf {
     /// Each catalog's name and options, with `hadoop` among them.
     pub catalogs: Vec<(String, Options)>,
+    /// The settings for Hadoop, from which `spark_catalog` takes its metastore.
+    pub hadoop: Options,
     pub defaults: Settings,
 }
 
@@ -40,6 +42,12 @@ impl Conf {
                     catalogs.push((name.to_owned(), Options::default()));
                     catalogs.len() - 1
                 });
+                if value.ends_with(".SparkGenericCatalog") && option.is_empty() {
+                    // It takes the place of Spark's own catalog, and so has its metastore and warehouse.
+                    let warehouse = conf.get("spark.sql.warehouse.dir").map_or(warehouse, String::as_str);
+                    let options = [("metastore", "hive"), ("warehouse", warehouse)];
+                    catalogs[position].1.0.extend(options.map(|(key, value)| (key.to_owned(), value.to_owned())));
+                }
                 if !option.is_empty() {
                     catalogs[position].1.0.insert(option.to_owned(), value.clone());
                 }
@@ -64,7 +72,7 @@ impl Conf {
             }
         }
         catalogs.sort_by(|(one, _), (other, _)| one.cmp(other));
-        Ok(Self { catalogs, defaults })
+        Ok(Self { catalogs, hadoop, defaults })
     }
 }
 

@@ -4,6 +4,8 @@ use std::collections::{BTreeMap, HashMap};
 use std::net::SocketAddr;
 use std::sync::{Arc, Weak};
 
+use paimon_storage::catalog::{SPARK_CATALOG, SparkCatalog};
+use paimon_storage::names::same_name;
 use paimon_storage::{Storage, StorageConfig, catalog};
 
 use super::Session;
@@ -42,11 +44,15 @@ pub struct Engine {
 
 impl Engine {
     pub async fn open(config: EngineConfig) -> Result<Arc<Self>> {
-        let Conf { catalogs: configured, mut defaults } = Conf::read(&config.conf, &config.warehouse)?;
+        let Conf { catalogs: configured, hadoop, mut defaults } = Conf::read(&config.conf, &config.warehouse)?;
         let storage = Storage::new(&config.storage)?;
         let mut catalogs = Vec::new();
         for (name, options) in configured {
             catalogs.push(catalog::open(storage.clone(), &name, options).await?);
+        }
+        if !catalogs.iter().any(|catalog| same_name(catalog.name(), SPARK_CATALOG)) {
+            catalogs.extend(SparkCatalog::open(storage.clone(), &hadoop)?.map(|catalog| Arc::new(catalog) as _));
+            catalogs.sort_by(|one, other| one.name().cmp(other.name()));
         }
         let catalogs = Catalogs::new(catalogs);
         let first = catalogs.find(&defaults.catalog)?;

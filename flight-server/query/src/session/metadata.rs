@@ -80,7 +80,7 @@ impl Session {
     /// Describes a stored view too.
     pub async fn describe_table(&self, table: &TableName) -> Result<TableDescription> {
         let (catalog, name) = self.resolve_table(&table.parts(self))?;
-        let table = match catalog.get_table(&name).await {
+        let table = match catalog.read_table(&name).await {
             Err(error) if error.kind() == paimon_storage::ErrorKind::NotFound => {
                 let (_, view) = catalog.get_view(&name).await?.ok_or(error)?;
                 return Ok(TableDescription::new(&view.fields, view.comment));

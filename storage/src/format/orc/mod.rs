@@ -8,7 +8,7 @@ mod read;
 mod time;
 mod write;
 
-pub(super) use read::open;
+pub(super) use read::{open, open_plain};
 pub(super) use write::{codec, create};
 
 const MAGIC: &str = "ORC";

@@ -6,6 +6,7 @@
 use std::io::{self, BufReader, Read};
 use std::sync::Arc;
 
+use arrow::datatypes::Fields;
 use bytes::Bytes;
 use parquet::basic::{Encoding, Type};
 use parquet::column::page::{Page, PageIterator, PageMetadata, PageReader};
@@ -71,6 +72,8 @@ pub(super) struct Chunk {
     pub leaf: usize,
     /// Only a few rows are wanted.
     pub sparse: bool,
+    /// The types to decode as, if INT96 is read in microseconds.
+    pub micros: Option<Fields>,
 }
 
 /// Stands in the cache for a page that was read once.
@@ -131,7 +134,7 @@ impl Chunk {
     fn next_checked(&self, pages: &mut SerializedPageReader<Chunks>) -> Result<Option<Page>> {
         let page = pages.get_next_page()?;
         let column = self.metadata.row_group(self.row_group).column(self.leaf).column_descr();
-        if let Some(page) = page.as_ref().filter(|_| column.physical_type() == Type::INT96) {
+        if let Some(page) = page.as_ref().filter(|_| column.physical_type() == Type::INT96 && self.micros.is_none()) {
             check_nanosecond_range(page, column)?;
         }
         Ok(page)

@@ -4,7 +4,7 @@ use std::ops::Range;
 use std::sync::Arc;
 
 use arrow::array::{Array, ArrayRef, UInt64Array};
-use arrow::datatypes::Schema;
+use arrow::datatypes::{Fields, Schema};
 use parquet::arrow::arrow_reader::statistics::StatisticsConverter;
 use parquet::arrow::arrow_reader::{ParquetRecordBatchReader, RowGroups, RowSelector};
 use parquet::arrow::{ProjectionMask, parquet_to_arrow_field_levels, parquet_to_arrow_schema};
@@ -12,8 +12,9 @@ use parquet::column::page::PageIterator;
 use parquet::file::metadata::{PageIndexPolicy, ParquetMetaData, ParquetMetaDataReader, RowGroupMetaData};
 
 use super::pages::{Chunk, Chunks};
+use super::plain;
 use crate::cache::unique_id;
-use crate::format::{ColumnStats, FileReader, PartReader, Zone};
+use crate::format::{ColumnStats, FileReader, PartReader, PlainFile, Zone};
 use crate::io::InputFile;
 use crate::spec::{DataField, Datum};
 use crate::{Error, Result, Storage, evolve};
@@ -24,15 +25,29 @@ const MAX_DROPPED_BATCHES: usize = 2;
 const SPARSE_ROWS: usize = 512;
 
 pub fn open(file: &InputFile) -> Result<Box<dyn FileReader>> {
+    Ok(Box::new(footer(file)?))
+}
+
+/// Hive and Spark keep every timestamp as INT96, and 9999-12-31 is beyond nanoseconds.
+pub fn open_plain(file: &InputFile) -> Result<PlainFile> {
+    let footer = footer(file)?;
+    let (columns, julian) = (footer.schema.fields().clone(), plain::julian(footer.metadata.file_metadata()));
+    let micros = Some(columns.iter().map(plain::in_microseconds).collect());
+    Ok(PlainFile { reader: Box::new(Footer { micros, ..footer }), columns, julian })
+}
+
+fn footer(file: &InputFile) -> Result<Footer> {
     let reader = ParquetMetaDataReader::new().with_page_index_policy(PageIndexPolicy::Optional);
     let metadata = reader.parse_and_finish(&Chunks(file.clone()))?;
     let schema = parquet_to_arrow_schema(metadata.file_metadata().schema_descr(), None)?;
-    Ok(Box::new(Footer { metadata: Arc::new(metadata), schema, id: unique_id() }))
+    Ok(Footer { metadata: Arc::new(metadata), schema, micros: None, id: unique_id() })
 }
 
 struct Footer {
     metadata: Arc<ParquetMetaData>,
     schema: Schema,
+    /// The types to decode as, if INT96 is read in microseconds.
+    micros: Option<Fields>,
     id: u64,
 }
 
@@ -97,6 +112,7 @@ impl FileReader for Footer {
             row_group: part,
             leaf: 0,
             sparse: false,
+            micros: self.micros.clone(),
         });
         Ok(Box::new(RowGroupReader { group, columns: fields.iter().map(column).collect::<Result<_>>()? }))
     }
@@ -182,7 +198,8 @@ struct Decoder {
 impl Decoder {
     fn open(group: &RowGroup, root: usize, rows: &Range<usize>) -> Result<Self> {
         let schema = group.metadata().file_metadata().schema_descr();
-        let levels = parquet_to_arrow_field_levels(schema, ProjectionMask::roots(schema, [root]), None)?;
+        let levels =
+            parquet_to_arrow_field_levels(schema, ProjectionMask::roots(schema, [root]), group.0.micros.as_ref())?;
         let rest = RowSelector::select(group.num_rows() - rows.start);
         let selection = (rows.start > 0).then(|| vec![RowSelector::skip(rows.start), rest].into());
         let batches = ParquetRecordBatchReader::try_new_with_row_groups(&levels, group, rows.len(), selection)?;

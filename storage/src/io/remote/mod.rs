@@ -8,7 +8,7 @@ mod upload;
 
 use std::sync::Arc;
 
-pub(super) use settings::Settings;
+pub(crate) use settings::Settings;
 
 use super::store::{Store, StoreKind};
 use crate::Result;

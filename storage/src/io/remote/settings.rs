@@ -49,6 +49,15 @@ impl Settings {
         Ok(Self { from_files: entries.len(), entries, conf_dir }.with(options))
     }
 
+    /// With one more site file, which overrides the others but no option.
+    pub fn with_site(mut self, path: &str) -> Result<Self> {
+        let given = self.entries.split_off(self.from_files);
+        self.entries.extend(site::read(path)?);
+        self.from_files = self.entries.len();
+        self.entries.extend(given);
+        Ok(self)
+    }
+
     pub fn with(mut self, options: &Options) -> Self {
         let (hadoop, own): (Vec<_>, Vec<_>) = options.0.iter().partition(|(key, _)| key.starts_with("hadoop."));
         for (key, value) in hadoop {

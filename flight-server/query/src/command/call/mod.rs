@@ -4,6 +4,7 @@ mod cluster;
 mod compact;
 mod history;
 mod partitions;
+mod repair;
 mod rewrite;
 mod upkeep;
 
@@ -23,7 +24,7 @@ use crate::engine::source::Sources;
 use crate::sql::{Call, parse_name};
 use crate::{Error, Outcome, Result, Rows, Session};
 
-const PROCEDURES: [&str; 12] = [
+const PROCEDURES: [&str; 13] = [
     "acknowledge_changes",
     "clear_consumers",
     "compact",
@@ -34,12 +35,13 @@ const PROCEDURES: [&str; 12] = [
     "mark_partition_done",
     "purge_files",
     "remove_orphan_files",
+    "repair",
     "rescale",
     "reset_consumer",
 ];
 
 /// Spark's other procedures in Paimon 1.2.
-const REFUSED: [&str; 9] = [
+const REFUSED: [&str; 8] = [
     "alter_function",
     "alter_view_dialect",
     "create_function",
@@ -48,7 +50,6 @@ const REFUSED: [&str; 9] = [
     "migrate_table",
     "refresh_object_table",
     "remove_unexisting_files",
-    "repair",
 ];
 
 pub(super) fn result_schema(call: &Call) -> Option<SchemaRef> {
@@ -82,6 +83,7 @@ pub(super) async fn execute(session: &Session, call: &Call, bound: &Bound) -> Re
     };
     let columns = match name.as_str() {
         "compact" => compact::execute(arguments).await.map(|()| success())?,
+        "repair" => repair::execute(arguments).await.map(|()| success())?,
         "rescale" => rewrite::rescale(arguments).await.map(|()| success())?,
         name if history::PROCEDURES.contains(&name) => history::execute(name, arguments).await?,
         name => upkeep::execute(name, arguments).await?,

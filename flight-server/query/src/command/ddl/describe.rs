@@ -6,6 +6,7 @@ use itertools::Itertools;
 use paimon_storage::Table;
 use paimon_storage::catalog::{Database, Identifier, View};
 use paimon_storage::inspect::SYS_DATABASE;
+use paimon_storage::io::to_uri;
 use paimon_storage::names::{did_you_mean, same_name};
 use paimon_storage::spec::{DataField, TableSchema, TypeKind, find_field};
 
@@ -67,7 +68,7 @@ pub(super) fn information(name: &[String], target: &Target) -> String {
     if let Target::Table(table) = target {
         let schema = table.schema();
         let properties = declared_properties(schema).iter().map(|(key, value)| format!("{key}={value}")).join(", ");
-        lines.extend(["Type: MANAGED".to_owned(), "Provider: paimon".to_owned()]);
+        lines.extend([format!("Type: {}", table_type(table)), format!("Provider: {}", provider(table))]);
         lines.extend(schema.comment.as_ref().map(|comment| format!("Comment: {comment}")));
         lines.extend([format!("Table Properties: [{properties}]"), format!("Location: {}", table.location())]);
         if !schema.partition_keys.is_empty() {
@@ -103,10 +104,10 @@ pub(super) fn table(target: &Target, extended: bool) -> Result<Vec<Row>> {
         let properties = format!("[{properties}]");
         let details = [
             ("Name", Some(table.name())),
-            ("Type", Some("MANAGED")),
+            ("Type", Some(table_type(table))),
             ("Comment", schema.comment.as_deref()),
             ("Location", Some(table.location())),
-            ("Provider", Some("paimon")),
+            ("Provider", Some(provider(table))),
             ("Owner", schema.options.get("owner")),
             ("Table Properties", Some(&properties)),
         ];
@@ -114,6 +115,14 @@ pub(super) fn table(target: &Target, extended: bool) -> Result<Vec<Row>> {
         rows.extend(details.into_iter().filter_map(|(name, value)| Some(row([name, value?, ""]))));
     }
     Ok(rows)
+}
+
+fn table_type(table: &Table) -> &'static str {
+    if table.is_external() { "EXTERNAL" } else { "MANAGED" }
+}
+
+fn provider(table: &Table) -> &str {
+    table.layout().and(table.schema().options.get("file.format")).unwrap_or("paimon")
 }
 
 pub(super) fn column(fields: &[DataField], name: &str) -> Result<Vec<Row>> {
@@ -165,7 +174,8 @@ fn declared_properties(schema: &TableSchema) -> BTreeMap<&str, String> {
     options.map(|(key, value)| (key.as_str(), value.clone())).chain(primary_key).collect()
 }
 
-pub(super) fn create_statement(catalog: &str, name: &Identifier, schema: &TableSchema) -> String {
+pub(super) fn create_statement(catalog: &str, name: &Identifier, table: &Table) -> String {
+    let schema = table.schema();
     let names = |names: &[String]| names.iter().map(|name| quote_name(name)).join(", ");
     let mut elements: Vec<String> = schema.fields.iter().map(column_definition).collect();
     let mut properties = declared_properties(schema);
@@ -180,6 +190,7 @@ pub(super) fn create_statement(catalog: &str, name: &Identifier, schema: &TableS
         lines.push(format!("PARTITIONED BY ({})", names(&schema.partition_keys)));
     }
     lines.extend(schema.comment.as_deref().map(|comment| format!("COMMENT {}", quote_string(comment))));
+    lines.extend(table.is_external().then(|| format!("LOCATION {}", quote_string(&to_uri(table.location())))));
     if !properties.is_empty() {
         let mut pairs =
             properties.iter().map(|(key, value)| format!("{} = {}", quote_string(key), quote_string(value)));

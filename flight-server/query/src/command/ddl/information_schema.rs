@@ -165,7 +165,7 @@ async fn all_views(catalog: &dyn Catalog) -> Result<Vec<(Identifier, View)>> {
 async fn all_schemas(catalog: &dyn Catalog) -> Result<Vec<(Identifier, Arc<TableSchema>)>> {
     let mut schemas = Vec::new();
     for name in all_tables(catalog).await? {
-        match catalog.get_table(&name).await {
+        match catalog.read_table(&name).await {
             // One table with a type that we cannot show must not hide all the others.
             Err(error) if error.kind() == StorageErrorKind::Unsupported => {
                 tracing::warn!(%error, "information_schema leaves out the columns of {name}");

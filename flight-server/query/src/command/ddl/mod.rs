@@ -89,7 +89,10 @@ fn tolerate(outcome: paimon_storage::Result<()>, tolerant: bool, kind: StorageEr
 async fn inspect(session: &Session, name: &[String]) -> Result<Table> {
     match table_path(name) {
         Some(path) => session.table_at(path).await,
-        None => load(session, name).await,
+        None => {
+            let (catalog, name) = session.resolve_table(name)?;
+            Ok(catalog.read_table(&name).await?)
+        }
     }
 }
 

@@ -113,7 +113,7 @@ async fn rows(session: &Session, show: &Show) -> Result<Vec<Row>> {
                 return Ok(vec![row([&views::create_statement(&name, &view)])]);
             }
             let name = catalog.resolve_table(&name).await?;
-            vec![row([&describe::create_statement(catalog.name(), &name, catalog.get_table(&name).await?.schema())])]
+            vec![row([&describe::create_statement(catalog.name(), &name, &catalog.get_table(&name).await?)])]
         }
         Show::DescribeDatabase { name, extended } => {
             let (catalog, database) = session.resolve_database(name)?;

@@ -196,6 +196,13 @@ impl<'a> Loader<'a> {
             last.truncate(last.len() - suffixes.len() - 1);
         }
         let (mut name, mut table) = self.table(&parts).await?;
+        let wants_history = suffixes.is_some() || clause.is_some() || !reference.options.is_empty();
+        if table.layout().is_some() && wants_history {
+            let name = table.name();
+            return Err(Error::invalid(format!(
+                "`{name}` is no Paimon table: it has no versions, options or system tables"
+            )));
+        }
         let mut suffixes = suffixes.into_iter().flat_map(|suffixes| suffixes.splitn(2, '$')).collect::<Vec<_>>();
         if let Some(branch) = suffixes.first().and_then(|first| branch_of_suffix(first)) {
             table = table.branch(branch).await?;
@@ -216,6 +223,7 @@ impl<'a> Loader<'a> {
                 return Err(Error::invalid(format!("`${}` has no versions or options", suffixes[0])));
             }
             Some(system) if !system.has_versions() => None,
+            _ if table.layout().is_some() => None,
             _ => options.version(clause, &self.context.zone)?,
         };
         let (travels, time) = (version.is_some(), if let Some(Version::At(at)) = version { Some(at) } else { None });
@@ -258,7 +266,7 @@ impl<'a> Loader<'a> {
             return Ok((vec![parts[0].clone(), String::new(), path.to_owned()], self.session.table_at(path).await?));
         }
         let (catalog, name) = self.session.resolve_table(parts)?;
-        match catalog.get_table(&name).await.map_err(Error::from) {
+        match catalog.read_table(&name).await.map_err(Error::from) {
             Ok(table) => Ok((vec![catalog.name().to_owned(), name.database, name.table], table)),
             // Perhaps the `$` of a system table was mistyped.
             Err(error) if error.kind() == ErrorKind::NotFound && !error.to_string().contains("Did you mean") => {

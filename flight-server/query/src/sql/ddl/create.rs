@@ -3,7 +3,7 @@
 use datafusion::sql::sqlparser::dialect::{Dialect, GenericDialect, Precedence};
 use datafusion::sql::sqlparser::parser::Parser;
 use datafusion::sql::sqlparser::tokenizer::Token;
-use paimon_storage::catalog::CreateMode;
+use paimon_storage::catalog::{CreateMode, LOCATION_OPTION};
 
 use super::tokens::{Tokens, comment, properties};
 use super::{Column, CreateTable, Ddl, parse_type};
@@ -11,7 +11,6 @@ use crate::error::{Error, Result};
 
 /// Spark's clauses that have no meaning for a Paimon table here, and what to do instead.
 const REFUSED_CLAUSES: &[(&str, &str)] = &[
-    ("LOCATION", "tables live in the warehouse, and one elsewhere is read as paimon.`path`"),
     ("CLUSTERED BY", "set the table properties 'bucket' and 'bucket-key'"),
     ("STORED AS", "set the table property 'file.format'"),
     ("STORED BY", "every table is a Paimon table"),
@@ -28,8 +27,8 @@ pub(super) fn database(parser: &mut Parser) -> Result<Ddl> {
             all.push(("comment".to_owned(), text));
         } else if parser.eat_any(&["WITH DBPROPERTIES", "WITH PROPERTIES"]) {
             all.extend(properties(parser)?);
-        } else if parser.at("LOCATION") {
-            return Err(Error::invalid("A database cannot have a LOCATION: it is a directory of the warehouse"));
+        } else if parser.eat("LOCATION") {
+            all.push((LOCATION_OPTION.to_owned(), parser.string()?));
         } else {
             return Ok(Ddl::CreateDatabase { name, if_not_exists, properties: all });
         }
@@ -37,16 +36,17 @@ pub(super) fn database(parser: &mut Parser) -> Result<Ddl> {
 }
 
 pub(super) fn table(parser: &mut Parser) -> Result<Option<CreateTable>> {
-    let mode = if parser.eat("CREATE TABLE IF NOT EXISTS") {
+    let is_external = parser.at("CREATE EXTERNAL TABLE");
+    let mode = if parser.eat_any(&["CREATE TABLE IF NOT EXISTS", "CREATE EXTERNAL TABLE IF NOT EXISTS"]) {
         CreateMode::IfNotExists
-    } else if parser.eat("CREATE TABLE") {
+    } else if parser.eat_any(&["CREATE TABLE", "CREATE EXTERNAL TABLE"]) {
         CreateMode::Create
     } else if parser.eat("CREATE OR REPLACE TABLE") {
         CreateMode::OrReplace
     } else if parser.eat("REPLACE TABLE") {
         CreateMode::Replace
     } else {
-        let refused = ["CREATE EXTERNAL TABLE", "CREATE TEMPORARY TABLE", "CREATE TEMP TABLE"];
+        let refused = ["CREATE TEMPORARY TABLE", "CREATE TEMP TABLE"];
         return refused
             .into_iter()
             .find(|words| parser.at(words))
@@ -62,6 +62,9 @@ pub(super) fn table(parser: &mut Parser) -> Result<Option<CreateTable>> {
         parser.parenthesised(|parser| element(parser, &mut table))?;
     }
     clauses(parser, &mut table)?;
+    if is_external && !table.properties.iter().any(|(key, _)| key == LOCATION_OPTION) {
+        return Err(Error::invalid("CREATE EXTERNAL TABLE needs a LOCATION"));
+    }
     if table.like.is_none() && (parser.eat("AS") || at_query(parser)) {
         if !table.columns.is_empty() {
             return Err(Error::invalid(
@@ -130,7 +133,7 @@ pub(super) fn column_definition(parser: &mut Parser, name: String) -> Result<Col
 
 fn clauses(parser: &mut Parser, table: &mut CreateTable) -> Result<()> {
     let mut seen = Vec::new();
-    let known = ["USING", "COMMENT", "PARTITIONED BY", "TBLPROPERTIES", "OPTIONS"];
+    let known = ["USING", "COMMENT", "PARTITIONED BY", "TBLPROPERTIES", "OPTIONS", "LOCATION"];
     while let Some(clause) = known.into_iter().find(|words| parser.eat(words)) {
         if seen.contains(&clause) {
             return Err(Error::invalid(format!("The {clause} clause is given twice")));
@@ -147,6 +150,7 @@ fn clauses(parser: &mut Parser, table: &mut CreateTable) -> Result<()> {
                 }
             }
             "COMMENT" => table.comment = Some(parser.string()?),
+            "LOCATION" => table.properties.push((LOCATION_OPTION.to_owned(), parser.string()?)),
             "PARTITIONED BY" => {
                 table.partition_keys = parser.parenthesised(|parser| partition_column(parser, table))?
             }

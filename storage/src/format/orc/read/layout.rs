@@ -24,6 +24,8 @@ pub(super) struct Layout {
     /// Rows in each row group of the index, if the file has one.
     pub stride: Option<usize>,
     pub has_sound_bounds: bool,
+    /// Java's writer counts early days in the Julian calendar unless told otherwise.
+    pub is_julian: bool,
 }
 
 pub(super) struct Stripe {
@@ -72,6 +74,7 @@ impl Layout {
             stride: Some(footer.row_index_stride() as usize).filter(|&stride| stride > 0),
             has_sound_bounds: footer.writer() != 0
                 || postscript.writer_version() >= FIRST_JAVA_WRITER_WITH_SOUND_BOUNDS,
+            is_julian: footer.writer() == 0 && footer.calendar() != proto::CalendarKind::ProlepticGregorian,
             types: footer.types,
         })
     }

@@ -5,6 +5,7 @@ mod column;
 mod layout;
 mod open;
 mod runs;
+mod stored;
 mod stream;
 
 use std::ops::Range;
@@ -15,7 +16,7 @@ use arrow::array::ArrayRef;
 use self::column::Column;
 use self::layout::Layout;
 use self::open::Source;
-use crate::format::{FileReader, PartReader, Zone};
+use crate::format::{FileReader, Julian, PartReader, PlainFile, Zone};
 use crate::io::InputFile;
 use crate::spec::{DataField, Options};
 use crate::{Result, Storage};
@@ -27,6 +28,13 @@ const SKIP_BATCH_ROWS: usize = 8192;
 pub fn open(file: &InputFile, options: &Options) -> Result<Box<dyn FileReader>> {
     let shifted_instants = options.parse("orc.timestamp-ltz.legacy.type")?.unwrap_or(true);
     Ok(Box::new(OrcReader { layout: Arc::new(Layout::read(file)?), shifted_instants }))
+}
+
+pub fn open_plain(file: &InputFile) -> Result<PlainFile> {
+    let layout = Arc::new(Layout::read(file)?);
+    let (columns, julian) =
+        (stored::fields(&layout, 0, 0)?, Julian { dates: layout.is_julian, timestamps: layout.is_julian });
+    Ok(PlainFile { reader: Box::new(OrcReader { layout, shifted_instants: false }), columns, julian })
 }
 
 struct OrcReader {

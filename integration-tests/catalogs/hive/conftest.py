@@ -1,0 +1,52 @@
+"""Each test has a database of its own in the one metastore, and starts in it."""
+
+import uuid
+
+import pytest
+
+from harness import JavaPaimon
+from harness.server import catalog_flags
+
+
+@pytest.fixture
+def database():
+    return f"db_{uuid.uuid4().hex[:8]}"
+
+
+@pytest.fixture
+def lake(tmp_path):
+    """The Hive catalog's warehouse."""
+    return tmp_path / "lake"
+
+
+@pytest.fixture
+def folder(lake, database):
+    return lake / f"{database}.db"
+
+
+@pytest.fixture
+def connect(start_server, metastore, lake, database):
+    """Starts a server whose catalog `hive` has these options too, and connects to it."""
+    clients = []
+
+    def start(options=None, *flags):
+        options = {"metastore": "hive", "uri": metastore.uri, "warehouse": lake, **(options or {})}
+        client = start_server(*catalog_flags("hive", options), *flags).connect()
+        clients.append(client)
+        client.run(f"CREATE DATABASE IF NOT EXISTS hive.{database}", f"USE hive.{database}")
+        return client
+
+    yield start
+    for client in clients:
+        client.connection.close()
+
+
+@pytest.fixture
+def db(connect):
+    return connect()
+
+
+@pytest.fixture
+def java(hive_jvm, metastore, lake):
+    options = {"metastore": "hive", "uri": metastore.uri, "lock.enabled": "true"}
+    return JavaPaimon(hive_jvm, lake, options)
