@@ -23,8 +23,8 @@ class Follower:
 def follow(server):
     with ExitStack() as stack:
 
-        def start(sql, on=server):
-            client = stack.enter_context(on.connect())
+        def start(sql):
+            client = stack.enter_context(server.connect())
             return Follower(stack.enter_context(client.connection.cursor()), sql)
 
         yield start

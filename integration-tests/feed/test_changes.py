@@ -103,11 +103,11 @@ def test_what_java_wrote(db, java, kind):
 
 def test_an_overwrite_is_its_difference(db):
     db.run(
-        "CREATE TABLE t (id INT, rowkind MAP<INT, INT>) TBLPROPERTIES ('primary-key' = 'id')",
+        "CREATE TABLE t (id INT, m MAP<INT, INT>) TBLPROPERTIES ('primary-key' = 'id')",
         "INSERT INTO t VALUES (1, map(1, 1)), (2, map(2, 2)), (3, NULL)",
         "INSERT OVERWRITE t VALUES (2, map(2, 0)), (3, NULL), (4, NULL)",
     )
-    changes = db.rows("SELECT _row_kind, id, rowkind FROM paimon_changes('t', 1)")
+    changes = db.rows("SELECT _row_kind, id, m FROM paimon_changes('t', 1)")
     assert sorted(changes[:2]) == [("-D", 1, [(1, 1)]), ("-U", 2, [(2, 2)])]
     assert sorted(changes[2:]) == [("+I", 4, None), ("+U", 2, [(2, 0)])]
     assert len(db.rows("SELECT * FROM paimon_changes('t', 0, 1)")) == 3

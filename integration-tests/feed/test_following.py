@@ -4,11 +4,12 @@ import json
 import os
 import signal
 import subprocess
-import time
 
 import pytest
+from pyarrow import flight
 
 from harness import refused
+from harness.flight import command, eventually
 
 FOLLOW = "SELECT _row_kind, _snapshot_id, v FROM paimon_changes('t', follow => true{})"
 EXPIRE = "CALL sys.expire_snapshots('t', retain_max => 1, retain_min => 1)"
@@ -66,20 +67,43 @@ def test_ids_that_repeat_unseen_end_the_feed(db, table, follow, start_server):
         follower.take(1)
 
 
-def test_followers_leave_room_for_queries_and_end_at_shutdown(table, follow, start_server):
-    server = start_server("--max-results", "2")
-    followers = []
-    for _ in range(2):
-        followers.append(follow(FOLLOW.format(""), on=server))
-        followers[-1].take(1)
-    with server.connect() as db:
-        assert db.value("SELECT v FROM t") == 3
+def test_a_follower_keeps_no_snapshot_that_it_has_passed(db, table, follow, warehouse):
+    follower = follow(FOLLOW.format(""))
+    db.run("INSERT OVERWRITE t VALUES (1, 4)")
+    follower.take(3)
+    db.run(EXPIRE)
+    eventually(lambda: len(list(warehouse.glob("default.db/t/bucket-0/*"))) == 1)
+
+
+def test_followers_hold_no_turn_and_end_when_cancelled_or_at_shutdown(table, start_server):
+    limits = ["--max-results=2", "--max-running-statements=1", "--statement-timeout=2s"]
+    server = start_server(*limits)
+
+    def start():
+        query = command("CommandStatementQuery", query=FOLLOW.format(", after => 3"))
+        return client.do_get(client.get_flight_info(query).endpoints[0].ticket)
+
+    with flight.connect(server.uri) as client:
+        cancelled, last = start(), start()
+        # An empty batch comes each second, so these outlast the time limit.
+        assert [last.read_chunk().data.num_rows for _ in range(3)] == [0, 0, 0]
         with pytest.raises(Exception, match="followers"):
-            db.rows(FOLLOW.format(""))
-    server.process.send_signal(signal.SIGTERM)
-    for follower in followers:
-        with pytest.raises(Exception, match="stopping"):
-            follower.take(1)
+            start()
+        with server.connect() as db:
+            following = "SELECT count(*) FROM sys.queries WHERE statement LIKE 'SELECT _row_kind%'"
+            assert (db.value("SELECT v FROM t"), db.value(following)) == (3, 2)
+            cancelled.cancel()
+            eventually(lambda: db.value(following) == 1)
+        server.process.send_signal(signal.SIGTERM)
+        with pytest.raises(flight.FlightUnavailableError, match="stopping"):
+            last.read_all()
+
+
+def test_a_read_only_server_makes_no_consumer(table, start_server):
+    with start_server("--read-only").connect() as db:
+        assert db.value("SELECT v FROM paimon_changes('t')") == 3
+        with refused("read-only"):
+            read_as(db, "job")
 
 
 def read_as(db, consumer):
@@ -147,15 +171,11 @@ def test_only_what_exists_is_acknowledged(db, table):
 
 
 def test_an_idle_consumer_expires(db, table, warehouse):
-    db.run(
-        "ALTER TABLE t SET TBLPROPERTIES ('write-only' = 'false', 'consumer.expiration-time' = '1 h')"
-    )
+    options = "'write-only' = 'false', 'consumer.expiration-time' = '1 h'"
+    db.run(f"ALTER TABLE t SET TBLPROPERTIES ({options})")
     for consumer in ("job", "idle"):
         read_as(db, consumer)
         os.utime(warehouse / f"default.db/t/consumer/consumer-{consumer}", (1e9, 1e9))
     acknowledge(db, 0)
     db.run("INSERT INTO t VALUES (1, 4)")
-    deadline = time.monotonic() + 60
-    while db.rows("SELECT consumer_id FROM `t$consumers`") != [("job",)]:
-        assert time.monotonic() < deadline
-        time.sleep(0.05)
+    eventually(lambda: db.rows("SELECT consumer_id FROM `t$consumers`") == [("job",)])

@@ -6,6 +6,8 @@ import shutil
 
 import pytest
 
+from harness import refused
+
 START = dt.datetime(2024, 2, 28, 22, 10, tzinfo=dt.UTC)
 MINUTES = [0, 30, 55, 115, 125, 300, 1600, 1610, 4000]
 HOURLY = {"tag.creation-period": "hourly"}
@@ -62,6 +64,19 @@ def test_periods_are_tagged_as_by_java(db, java, warehouse, options):
     assert len(tags(java, "t")) > 2
     for name, snapshot in tags(java, "t"):
         assert len(java.read("t", options={"scan.tag-name": name})) == snapshot
+
+
+def test_an_incremental_read_up_to_an_automatic_tag(db, java):
+    db.run("CREATE TABLE t (n INT) TBLPROPERTIES ('primary-key' = 'n')")
+    for n, tag in enumerate(["2024-12-01", "2024-12-02", "2024-12-02b", "2024-12-04"]):
+        db.run(f"INSERT INTO t VALUES ({n})", f"ALTER TABLE t CREATE TAG `{tag}`")
+    read = "SELECT n FROM paimon_incremental_to_auto_tag('t', ?) ORDER BY n"
+    for day, rows in [(1, []), (2, [(1,)]), (3, []), (4, [(2,), (3,)])]:
+        tag = f"2024-12-0{day}"
+        theirs = sorted(java.read("t", options={"incremental-to-auto-tag": tag}))
+        assert db.rows(read, (tag,)) == theirs == rows
+    with refused("automatic tag"):
+        db.rows(read, ("2024-12-02b",))
 
 
 def test_batch_mode_moves_the_days_tag_to_each_write(db, java, warehouse):

@@ -52,9 +52,8 @@ def test_the_planner_expects_what_was_found(db, warehouse):
     assert [expected(c) for c in ("flag = 1", "n IS NULL", "id < 100")] == [500, 100, 101]
     # The smaller side of a join is the one that is hashed, and so is listed first.
     for flagged, rare in [("a", "b"), ("b", "a")]:
-        plan = db.value(
-            f"EXPLAIN SELECT * FROM t a JOIN t b USING (n) WHERE {flagged}.flag = 1 AND {rare}.id < 9"
-        )
+        filters = f"{flagged}.flag = 1 AND {rare}.id < 9"
+        plan = db.value(f"EXPLAIN SELECT * FROM t a JOIN t b USING (n) WHERE {filters}")
         assert plan.index("< 9") < plan.index("= 1")
     db.run("CALL sys.expire_snapshots('t', 1, 1)")
     assert len(list(warehouse.glob("default.db/t/statistics/*"))) == 1

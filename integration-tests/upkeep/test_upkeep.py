@@ -12,9 +12,10 @@ from pathlib import Path
 
 import pyarrow as pa
 import pytest
-from adbc_driver_manager import Error
+from pyarrow import flight
 
 from harness import refused
+from harness.flight import RawClient
 
 KEYED = {"primary-key": "p,id", "bucket": "1"}
 KINDS = {
@@ -375,8 +376,8 @@ def test_expiry_survives_sigkill_at_each_stage(db, java, folder, start_server):
     call = "CALL sys.expire_snapshots('t', 1, 1, max_deletes => 20)"
 
     def expire(server):
-        with suppress(Error), server.connect() as client:
-            client.run(call)
+        with suppress(flight.FlightError):
+            RawClient(server).plan(call)
 
     # Each server dies as soon as the first file of a stage has gone.
     for watched in ["snapshot", "p=b/bucket-0", "manifest"]:
@@ -438,4 +439,26 @@ def test_a_long_reader_and_a_long_writer_outlast_compaction_and_expiry(db, serve
     assert values == [1] * 80000
     assert sorted(java.read("t", ("id", "=", 1))) == [("1", 1, 2), ("late", 1, 1)]
     db.run("DELETE FROM t WHERE p <> 'late'")
+    assert_tidy(java, folder)
+
+
+@pytest.mark.parametrize(
+    "call",
+    [
+        "rollback('t', 'x')",
+        "replace_tag('t', 'old')",
+        "delete_tag('t', 'old')",
+        "fast_forward('t', 'b')",
+    ],
+)
+def test_changes_to_history_leave_no_file_behind(db, java, folder, call):
+    create(db, KINDS["dynamic"])
+    churn(db, [1])
+    db.run("CALL sys.create_tag('t', 'old', 1)", "CALL sys.create_tag('t', 'x')", EXPIRE.format(1))
+    db.run("CALL sys.create_branch('t', 'b', 'x')", "INSERT INTO `t$branch_b` VALUES ('c', 1, 1)")
+    churn(db, [2])
+    branch = sorted(java.read("t$branch_b"))
+    db.run(f"CALL sys.{call}")
+    assert sorted(java.read("t$branch_b")) == branch
+    db.run("CALL sys.delete_branch('t', 'b')")
     assert_tidy(java, folder)

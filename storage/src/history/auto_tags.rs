@@ -6,7 +6,7 @@ use chrono::{DateTime, Local, NaiveDateTime, TimeZone};
 
 use crate::cache::CacheKey;
 use crate::spec::{Options, Snapshot};
-use crate::{Error, Result, Table};
+use crate::{Contents, Error, Result, Table, TableView};
 
 const MODE: &str = "tag.automatic-creation";
 const BATCH_PREFIX: &str = "batch-write-";
@@ -80,6 +80,21 @@ fn watermark_zone(options: &Options) -> Result<Option<Tz>> {
 }
 
 impl Table {
+    /// The difference between an automatic tag and the one before it, or nothing if either is missing.
+    pub async fn incremental_to_auto_tag(&self, name: &str) -> Result<TableView> {
+        let periods = Periods::new(&self.schema().options)?;
+        let Some(end) = periods.start(name) else {
+            let example = periods.name(0).unwrap_or_default();
+            return Err(Error::invalid(format!("'{name}' is not the name of an automatic tag, such as '{example}'")));
+        };
+        let names = self.tag_names().await?;
+        let before = names.iter().rfind(|other| periods.start(other).is_some_and(|start| start < end));
+        match before.filter(|_| names.iter().any(|other| other == name)) {
+            Some(before) => self.incremental(before, name, None).await,
+            None => Ok(self.changes(Contents::Deltas(Vec::new()))),
+        }
+    }
+
     /// Makes the tags that are due after a commit, and removes those beyond `tag.num-retained-max`.
     pub(crate) async fn create_automatic_tags(&self) -> Result<()> {
         let options = &self.schema().options;
@@ -146,7 +161,7 @@ impl Table {
             let Some(&id) = ids.get(early) else { return Ok(names) };
             let start = match next.filter(|_| options.is("tag.automatic-completion", "true")) {
                 None => time(&*self.existing_snapshot(id).await?).map(|time| periods.last_ended(time)),
-                skipped_by_none => skipped_by_none,
+                next => next,
             };
             let name = start.and_then(|start| periods.name(start)).filter(|name| periods.start(name).is_some());
             let Some(name) = name.filter(|name| names.last() < Some(name)) else { return Ok(names) };

@@ -92,7 +92,7 @@ impl Table {
         }
     }
 
-    fn changes(&self, contents: Contents) -> TableView {
+    pub(super) fn changes(&self, contents: Contents) -> TableView {
         TableView { table: self.clone(), contents, audit_log: false }
     }
 }

@@ -2,6 +2,7 @@
 
 use std::collections::HashSet;
 
+use futures::future::{join_all, try_join_all};
 use itertools::Itertools;
 
 use super::references::{References, files_named};
@@ -12,6 +13,8 @@ use crate::{ErrorKind, Result, Table};
 const RECORD_PREFIX: &str = "retired-";
 /// How often to start over when the history changes while it is being read.
 const ATTEMPTS: usize = 10;
+/// Each read of a remote store is a round trip.
+const CONCURRENT_READS: usize = 32;
 
 fn retired_dir(table: &Table) -> String {
     format!("{}/expiring", table.location())
@@ -30,8 +33,9 @@ pub(crate) async fn retire(table: &Table, files: Vec<String>) -> Result<usize> {
 /// Each with the path of its file, oldest first.
 pub(super) async fn retired(table: &Table) -> Result<Vec<(String, Snapshot)>> {
     let mut records = Vec::new();
-    for path in files_named(table, &retired_dir(table), RECORD_PREFIX).await? {
-        records.extend(table.read_unpinned(&path).await?.map(|snapshot| (path, snapshot)));
+    for paths in files_named(table, &retired_dir(table), RECORD_PREFIX).await?.chunks(CONCURRENT_READS) {
+        let snapshots = try_join_all(paths.iter().map(|path| table.read_unpinned(path))).await?;
+        records.extend(paths.iter().zip(snapshots).filter_map(|(path, snapshot)| Some((path.clone(), snapshot?))));
     }
     records.sort_by_key(|(_, snapshot)| snapshot.id);
     Ok(records)
@@ -65,9 +69,15 @@ pub(super) async fn sweep(table: &Table) -> Result<bool> {
         records.into_iter().partition(|(_, snapshot)| pinned.contains(&snapshot.delta_manifest_list));
 
     let (mut unused, mut previous) = (References::default(), None);
-    for (_, snapshot) in &records {
-        unused.add_remains(table, snapshot, previous == Some(snapshot.id - 1)).await?;
-        previous = Some(snapshot.id);
+    for records in records.chunks(CONCURRENT_READS) {
+        // What fails here is met again below.
+        join_all(records.iter().map(|(_, snapshot)| cache_manifests(table, snapshot))).await;
+        for (_, snapshot) in records {
+            unused.add_remains(table, snapshot, previous == Some(snapshot.id - 1)).await?;
+            previous = Some(snapshot.id);
+        }
+        // Local reads never wait, so a long sweep would keep its thread.
+        tokio::task::yield_now().await;
     }
     // A name that leads out of its folder is not one that a writer made.
     let goes = |name: &&String| !needed.contains(name) && !name.contains('/');
@@ -88,6 +98,14 @@ pub(super) async fn sweep(table: &Table) -> Result<bool> {
         table.io().delete_all(files).await?;
     }
     Ok(!held.is_empty())
+}
+
+async fn cache_manifests(table: &Table, snapshot: &Snapshot) -> Result<()> {
+    table.data_manifests(snapshot).await?;
+    for meta in table.delta_manifests(snapshot).await?.iter() {
+        table.manifest(meta).await?;
+    }
+    Ok(())
 }
 
 /// The files to keep, and the pinned snapshots by their delta lists: unlike ids, those are never used twice.

@@ -5,7 +5,6 @@ use std::sync::Arc;
 
 use super::Table;
 use crate::Result;
-use crate::names::same_name;
 use crate::spec::{DataField, DataType, Snapshot, TypeKind};
 
 #[derive(Debug, Clone)]
@@ -42,11 +41,7 @@ impl TableView {
 
     /// The columns of the view. Projections and filters count these.
     pub fn fields(&self) -> Vec<DataField> {
-        let kind = || {
-            let is_taken = self.table.schema().fields.iter().any(|field| same_name(&field.name, "rowkind"));
-            let name = if is_taken { "_row_kind" } else { "rowkind" };
-            DataField::new(DataField::ROW_KIND_ID, name, DataType::required(TypeKind::STRING))
-        };
+        let kind = || DataField::new(DataField::ROW_KIND_ID, "rowkind", DataType::required(TypeKind::STRING));
         self.audit_log.then(kind).into_iter().chain(self.table.schema().fields.iter().cloned()).collect()
     }
 }

@@ -33,9 +33,13 @@ pub(crate) const OWN_COLUMNS: [(&str, DataType); 3] =
     [(ROW_KIND, DataType::Utf8), (SNAPSHOT_ID, DataType::Int64), (IS_LAST, DataType::Boolean)];
 
 /// Both the table and, with its filters and projection, a scan of it.
-#[derive(Clone)]
 pub(crate) struct FeedTable {
     feed: Feed,
+    reader: Arc<Reader>,
+}
+
+/// Apart from the feed, whose start would otherwise keep its files from expiring for as long as the query runs.
+struct Reader {
     executor: Arc<Executor>,
     schema: SchemaRef,
     filters: Vec<Expr>,
@@ -49,15 +53,18 @@ impl FeedTable {
         }
         let own = OWN_COLUMNS.map(|(name, data_type)| Field::new(name, data_type, true));
         let fields = own.into_iter().chain(fields.iter().map(|field| field.to_arrow().with_nullable(true)));
-        Ok(Self { schema: Arc::new(Schema::new(fields.collect::<Vec<_>>())), feed, executor, filters: Vec::new() })
+        let schema = Arc::new(Schema::new(fields.collect::<Vec<_>>()));
+        Ok(Self { feed, reader: Arc::new(Reader { executor, schema, filters: Vec::new() }) })
     }
+}
 
+impl Reader {
     /// The rows of one snapshot that pass the filters.
     fn rows(self: Arc<Self>, snapshot: i64, changes: &Changes) -> Result<BatchStream> {
         let is_last = self.schema.index_of(IS_LAST).ok();
         let parts = stream::iter(step::plans(snapshot, changes)?).then(move |rows| {
-            let table = self.clone();
-            async move { table.run(rows).await }
+            let reader = self.clone();
+            async move { reader.run(rows).await }
         });
         let batches = parts.try_flatten().try_filter(|batch| future::ready(batch.num_rows() > 0)).boxed();
         Ok(match is_last {
@@ -99,7 +106,7 @@ impl fmt::Debug for FeedTable {
 #[async_trait]
 impl TableProvider for FeedTable {
     fn schema(&self) -> SchemaRef {
-        self.schema.clone()
+        self.reader.schema.clone()
     }
 
     fn table_type(&self) -> TableType {
@@ -128,30 +135,31 @@ impl TableProvider for FeedTable {
         _limit: Option<usize>,
     ) -> datafusion::common::Result<Arc<dyn ExecutionPlan>> {
         let schema = match projection {
-            Some(columns) => Arc::new(self.schema.project(columns)?),
-            None => self.schema.clone(),
+            Some(columns) => Arc::new(self.reader.schema.project(columns)?),
+            None => self.reader.schema.clone(),
         };
         let filters = filters.iter().cloned().map(unnormalize_col).collect();
-        let scan = Arc::new(Self { schema: schema.clone(), filters, ..self.clone() });
+        let reader = Reader { executor: self.reader.executor.clone(), schema: schema.clone(), filters };
+        let scan = Arc::new(Self { feed: self.feed.clone(), reader: Arc::new(reader) });
         Ok(Arc::new(StreamingTableExec::try_new(schema, vec![scan], None, [], self.feed.follows(), None)?))
     }
 }
 
 impl PartitionStream for FeedTable {
     fn schema(&self) -> &SchemaRef {
-        &self.schema
+        &self.reader.schema
     }
 
     fn execute(&self, _: Arc<TaskContext>) -> SendableRecordBatchStream {
-        let scan = Arc::new(self.clone());
+        let (reader, schema) = (self.reader.clone(), self.reader.schema.clone());
         let snapshots = stream::try_unfold(self.feed.clone(), move |mut feed| {
-            let scan = scan.clone();
+            let reader = reader.clone();
             async move {
                 let Some((snapshot, changes)) = feed.advance().await? else { return Ok(None) };
-                Ok::<_, Error>(Some((scan.rows(snapshot, &changes)?, feed)))
+                Ok::<_, Error>(Some((reader.rows(snapshot, &changes)?, feed)))
             }
         });
-        Box::pin(RecordBatchStreamAdapter::new(self.schema.clone(), snapshots.try_flatten().map_err(Into::into)))
+        Box::pin(RecordBatchStreamAdapter::new(schema, snapshots.try_flatten().map_err(Into::into)))
     }
 }
 

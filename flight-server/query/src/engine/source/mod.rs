@@ -37,10 +37,13 @@ use crate::{Error, ErrorKind, Privilege, Result, Session};
 
 const INCREMENTAL_QUERY: &str = "paimon_incremental_query";
 const INCREMENTAL_BY_TIME: &str = "paimon_incremental_between_timestamp";
+const INCREMENTAL_TO_AUTO_TAG: &str = "paimon_incremental_to_auto_tag";
 
 /// Whether the table function of this name reads a Paimon table.
 pub(crate) fn reads_table(function: &str) -> bool {
-    [INCREMENTAL_QUERY, INCREMENTAL_BY_TIME, changes::CHANGES].iter().any(|known| same_name(function, known))
+    [INCREMENTAL_QUERY, INCREMENTAL_BY_TIME, INCREMENTAL_TO_AUTO_TAG, changes::CHANGES]
+        .iter()
+        .any(|known| same_name(function, known))
 }
 
 pub(crate) struct Source {
@@ -284,10 +287,17 @@ impl<'a> Loader<'a> {
 
     fn name_and_version(&mut self, reference: &Reference) -> Result<(Vec<String>, Option<Version>)> {
         if let Some(arguments) = &reference.arguments {
-            let (&[table, start, end], None) = (&plain_arguments(arguments)?[..], &reference.version) else {
-                return Err(Error::invalid(format!("Expected {}('table', start, end)", reference.name)));
+            let to_auto_tag = same_name(&reference.name.to_string(), INCREMENTAL_TO_AUTO_TAG);
+            let (table, start, end) = match (&plain_arguments(arguments)?[..], to_auto_tag, &reference.version) {
+                (&[table, start, end], false, None) => (table, Some(start), end),
+                (&[table, tag], true, None) => (table, None, tag),
+                _ => {
+                    let bounds = if to_auto_tag { "tag" } else { "start, end" };
+                    return Err(Error::invalid(format!("Expected {}('table', {bounds})", reference.name)));
+                }
             };
             let table = self.text(table)?.ok_or_else(|| Error::invalid("The table's name cannot be a parameter"))?;
+            let Some(start) = start else { return Ok((parse_name(&table)?, self.text(end)?.map(Version::ToAutoTag))) };
             let bounds = self.text(start)?.zip(self.text(end)?);
             let version =
                 bounds.map(|(start, end)| match same_name(&reference.name.to_string(), INCREMENTAL_BY_TIME) {

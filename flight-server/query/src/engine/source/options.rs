@@ -12,7 +12,7 @@ use crate::engine::zone::Zone;
 use crate::{Error, Result};
 
 /// Each chooses what is read, so only one may be given.
-const VERSIONS: [&str; 8] = [
+const VERSIONS: [&str; 9] = [
     "scan.snapshot-id",
     "scan.tag-name",
     "scan.version",
@@ -21,6 +21,7 @@ const VERSIONS: [&str; 8] = [
     "scan.timestamp-millis",
     "incremental-between",
     "incremental-between-timestamp",
+    "incremental-to-auto-tag",
 ];
 const SCAN_MODE: &str = "scan.mode";
 const INCREMENTAL_MODE: &str = "incremental-between-scan-mode";
@@ -52,6 +53,7 @@ pub(super) enum Version {
     At(i64),
     Between(String, String),
     BetweenTimes(i64, i64),
+    ToAutoTag(String),
 }
 
 pub(super) struct ReadOptions(BTreeMap<String, String>);
@@ -99,7 +101,9 @@ impl ReadOptions {
                 Some(Version::Named(_) | Version::Snapshot(_) | Version::Tag(_)),
             )
             | (Some("from-timestamp"), Some(Version::At(_)))
-            | (Some("incremental"), Some(Version::Between(..) | Version::BetweenTimes(..))) => Ok(version),
+            | (Some("incremental"), Some(Version::Between(..) | Version::BetweenTimes(..) | Version::ToAutoTag(_))) => {
+                Ok(version)
+            }
             (Some(mode), _) => Err(Error::unsupported(format!("'{SCAN_MODE}' = '{mode}' with these options"))),
         }
     }
@@ -127,6 +131,7 @@ impl Version {
             "scan.watermark" => Self::Named(format!("watermark-{}", number(value)?)),
             "scan.timestamp" => Self::At(time(value)?),
             "scan.timestamp-millis" => Self::At(number(value)?),
+            "incremental-to-auto-tag" => Self::ToAutoTag(value.to_owned()),
             "incremental-between" => pair().map(|(start, end)| Self::Between(start.to_owned(), end.to_owned()))?,
             _ => {
                 let ((start, end), millis) = (pair()?, |text| number(text).or_else(|_| time(text)));
@@ -145,6 +150,7 @@ impl Version {
             Self::Snapshot(id) => table.view_of(table.existing_snapshot(id).await?).await?,
             Self::At(millis) => table.timestamp_as_of(millis).await?,
             Self::Between(start, end) => table.incremental(&start, &end, mode).await?,
+            Self::ToAutoTag(name) => table.incremental_to_auto_tag(&name).await?,
             Self::BetweenTimes(start, end) => table.incremental_by_time(start, end, mode).await?,
         })
     }
