@@ -118,7 +118,9 @@ def test_starts_and_ends(db, table):
         sql = f"SELECT _snapshot_id, v FROM paimon_changes({arguments})"
         return db.rows(sql, parameters)
 
-    db.run("ALTER TABLE t CREATE TAG one AS OF VERSION 1", "CALL sys.create_branch('t', 'b', 'one')")
+    db.run(
+        "ALTER TABLE t CREATE TAG one AS OF VERSION 1", "CALL sys.create_branch('t', 'b', 'one')"
+    )
     assert db.query("SELECT * FROM paimon_changes('t')").to_pylist() == [
         {"_row_kind": "+I", "_snapshot_id": 3, "_is_last": True, "id": 1, "v": 3}
     ]

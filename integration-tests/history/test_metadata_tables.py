@@ -75,7 +75,11 @@ def test_filters_spare_manifests_consumers_and_other_tables(db, warehouse, start
     db.run("INSERT INTO t VALUES ('b', 1)")
     other_bucket = 1 - db.value("SELECT bucket FROM `t$files` WHERE `partition` = '{b}'")
     [newest] = [p for p in set(folder.glob("manifest/*")) - older if "list" not in p.name]
-    for path in [newest, folder / "consumer/consumer-bad", folder.parent / "broken/schema/schema-0"]:
+    for path in [
+        newest,
+        folder / "consumer/consumer-bad",
+        folder.parent / "broken/schema/schema-0",
+    ]:
         path.write_text("damaged")
     with start_server().connect() as cold:
         for relation, condition, count in [

@@ -394,7 +394,9 @@ def test_expiry_survives_sigkill_at_each_stage(db, java, folder, start_server):
     assert_tidy(java, folder, {"tag-x": tagged, "snapshot-60": rows})
 
 
-def test_a_sweep_spares_a_branch_that_moves_into_the_table_meanwhile(db, java, folder, start_server):
+def test_a_sweep_spares_a_branch_that_moves_into_the_table_meanwhile(
+    db, java, folder, start_server
+):
     create(db, {})
     db.run("INSERT INTO t VALUES ('a', 1, 1)", "CALL sys.create_tag('t', 'x')")
     db.run("CALL sys.create_branch('t', 'b', 'x')", "INSERT OVERWRITE t VALUES ('a', 2, 2)")

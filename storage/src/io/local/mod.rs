@@ -150,8 +150,14 @@ impl Store for LocalStore {
     }
 
     async fn delete_all(&self, paths: Vec<String>) -> Result<()> {
-        let store = self.clone();
-        tokio::task::spawn_blocking(move || paths.iter().try_for_each(|path| store.delete_file(path))).await?
+        // Freeing a file's blocks mostly waits for the disk, so threads help even without cores for them.
+        const THREADS: usize = 8;
+        const FEWEST_FILES_PER_THREAD: usize = 128;
+        let shares = paths.chunks(paths.len().div_ceil(THREADS).max(FEWEST_FILES_PER_THREAD)).map(|share| {
+            let (store, share) = (self.clone(), share.to_vec());
+            tokio::task::spawn_blocking(move || share.iter().try_for_each(|path| store.delete_file(path)))
+        });
+        futures::future::try_join_all(shares).await?.into_iter().collect()
     }
 
     async fn delete_dir(&self, dir: &str) -> Result<()> {
