@@ -101,6 +101,19 @@ def test_history(catalog, connect_to):
     assert other.rows("SELECT * FROM t") == [(1, "c")]
 
 
+def test_a_consumer_follows_another_servers_commits(catalog, connect_to):
+    db, other = connect_to(catalog), connect_to(catalog)
+    db.run(f"CREATE TABLE t {KEYED}", "INSERT INTO t VALUES (1, 'a')")
+    feed = "SELECT _row_kind, v FROM paimon_changes('t', consumer => 'job'{})"
+    with other.connection.cursor() as cursor:
+        cursor.execute(feed.format(", follow => true, until => 3"))
+        db.run("ANALYZE TABLE t COMPUTE STATISTICS", "INSERT OVERWRITE t VALUES (1, 'b')")
+        assert cursor.fetchall() == [("+I", "a"), ("-U", "a"), ("+U", "b")]
+    other.run("CALL sys.acknowledge_changes('t', 'job', 2)")
+    assert db.rows(feed.format("")) == [("-U", "a"), ("+U", "b")]
+    assert db.value("SELECT mergedRecordCount FROM `t$statistics`") == 1
+
+
 def test_racing_servers_lose_no_commit(catalog, connect_to):
     servers = [connect_to(catalog) for _ in range(3)]
     servers[0].run(

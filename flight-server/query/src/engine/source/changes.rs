@@ -60,6 +60,9 @@ impl Loader<'_> {
         let opened = self.table(&parts).await;
         self.session = reader;
         let (name, mut table) = opened?;
+        if table.layout().is_some() {
+            return Err(Error::invalid(format!("`{}` is no Paimon table, so it has no change feed", table.name())));
+        }
         if let Some(suffix) = suffix {
             let is_system = || Error::invalid(format!("{CHANGES} reads a table or a branch, and not `${suffix}`"));
             table = table.branch(branch_of_suffix(&suffix).ok_or_else(is_system)?).await?;
