@@ -65,7 +65,10 @@ impl Service {
         parameters: &[RecordBatch],
         watcher: Option<Watcher>,
     ) -> Result<Outcome> {
-        let prepared = self.resolve(caller, statement).await?;
+        let prepared = match statement {
+            Statement::Text(sql, ..) => Arc::new(caller.session().await?.prepare_to_run(&sql).await?),
+            prepared => self.resolve(caller, prepared).await?,
+        };
         if prepared.kind() == StatementKind::SessionChange {
             caller.require_lasting_session()?;
         }

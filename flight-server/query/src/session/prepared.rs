@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use arrow::array::RecordBatch;
-use arrow::datatypes::SchemaRef;
+use arrow::datatypes::{Schema, SchemaRef};
 
 use super::Session;
 use super::oversight::shown_text;
@@ -37,6 +37,7 @@ impl Prepared {
         match &self.parsed.statement {
             Statement::CreateView(view) if view.temporary => StatementKind::SessionChange,
             Statement::Session(_) => StatementKind::SessionChange,
+            Statement::Query(_) => StatementKind::Query,
             _ if self.result.is_some() => StatementKind::Query,
             _ => StatementKind::Update,
         }
@@ -73,10 +74,22 @@ impl Prepared {
 impl Session {
     /// Parses one statement and works out its result and parameters, changing nothing.
     pub async fn prepare(&self, sql: &str) -> Result<Prepared> {
+        self.prepare_statement(sql, true).await
+    }
+
+    /// For a statement that is executed at once. A query's result is left unknown, which spares a look at its tables.
+    pub async fn prepare_to_run(&self, sql: &str) -> Result<Prepared> {
+        self.prepare_statement(sql, false).await
+    }
+
+    async fn prepare_statement(&self, sql: &str, needs_result: bool) -> Result<Prepared> {
         let shown = shown_text(sql);
         let (statement, session) = self.begin(Work::Prepare, shown.clone());
         let prepare = async {
             let parsed = sql::parse(sql, session.state().escapes())?;
+            if !needs_result && matches!(parsed.statement, Statement::Query(_)) && parsed.parameters.is_empty() {
+                return Ok(Prepared { parsed, shown, result: None, parameters: Arc::new(Schema::empty()) });
+            }
             let (result, parameters) = command::describe(&session, &parsed).await?;
             Ok(Prepared { parsed, shown, result, parameters })
         };

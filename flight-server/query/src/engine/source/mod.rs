@@ -8,7 +8,7 @@ mod references;
 mod stored;
 mod view;
 
-use std::collections::HashMap;
+use std::collections::{HashMap, HashSet};
 use std::sync::Arc;
 
 use arrow::array::RecordBatch;
@@ -35,6 +35,7 @@ use crate::command::ddl::information_schema;
 use crate::sql::{Hint, Location, ast, name_parts, parse_name};
 use crate::{Error, ErrorKind, Privilege, Result, Session};
 
+const OPENED_TOGETHER: usize = 32;
 const INCREMENTAL_QUERY: &str = "paimon_incremental_query";
 const INCREMENTAL_BY_TIME: &str = "paimon_incremental_between_timestamp";
 const INCREMENTAL_TO_AUTO_TAG: &str = "paimon_incremental_to_auto_tag";
@@ -124,19 +125,32 @@ struct Loader<'a> {
     /// The views that are being expanded. The innermost is last.
     views: Vec<Arc<View>>,
     expanded: HashMap<Arc<[String]>, Arc<Expansion>>,
+    /// The tables of the query being loaded, if they were asked for together.
+    opened: HashMap<Vec<String>, Result<(Vec<String>, Table)>>,
 }
 
 impl<'a> Loader<'a> {
     fn new(session: &Session, context: &Context, parameters: Parameters<'a>) -> Self {
         let (context, sources) = (context.clone(), Sources::default());
         let session = session.opening_with(Privilege::Read);
-        Self { session, context, parameters, sources, views: Vec::new(), expanded: HashMap::new() }
+        Self {
+            session,
+            context,
+            parameters,
+            sources,
+            views: Vec::new(),
+            expanded: HashMap::new(),
+            opened: HashMap::new(),
+        }
     }
 
     /// Boxed, because a view's query is loaded in turn.
     fn load_all(&mut self, references: Result<Vec<Reference>>) -> BoxFuture<'_, Result<()>> {
         Box::pin(async move {
-            for reference in references? {
+            let references = references?;
+            let opened = self.open_together(&references).await;
+            let outer = std::mem::replace(&mut self.opened, opened);
+            for reference in references {
                 if !reference.options.is_empty() {
                     self.sources.hinted.push(location(&reference.name));
                 }
@@ -145,8 +159,27 @@ impl<'a> Loader<'a> {
                     self.sources.found.insert(location(&reference.name), found);
                 }
             }
+            self.opened = outer;
             Ok(())
         })
+    }
+
+    /// So that a join of remote tables waits for one round trip, not one for each.
+    async fn open_together(&self, references: &[Reference]) -> HashMap<Vec<String>, Result<(Vec<String>, Table)>> {
+        if references.len() < 2 {
+            return HashMap::new();
+        }
+        let is_table =
+            |reference: &&Reference| reference.arguments.is_none() && self.temporary_view(reference).is_none();
+        let is_plain = |part: &String| {
+            !part.contains('$') && !same_name(part, SYS_DATABASE) && !same_name(part, "information_schema")
+        };
+        let names = references.iter().filter(is_table).map(|reference| self.qualified(name_parts(&reference.name)));
+        let names: HashSet<Vec<String>> =
+            names.filter(|parts| parts.iter().all(is_plain)).take(OPENED_TOGETHER).collect();
+        let opens: Vec<_> = names.iter().map(|parts| self.table(parts)).collect();
+        let tables = futures::future::join_all(opens).await;
+        names.into_iter().zip(tables).collect()
     }
 
     async fn find(&mut self, reference: &Reference) -> Result<Found> {
@@ -265,6 +298,9 @@ impl<'a> Loader<'a> {
 
     /// The table, with its catalog, database and name.
     async fn table(&self, parts: &[String]) -> Result<(Vec<String>, Table)> {
+        if let Some(opened) = self.opened.get(parts) {
+            return opened.clone();
+        }
         if let Some(path) = table_path(parts) {
             return Ok((vec![parts[0].clone(), String::new(), path.to_owned()], self.session.table_at(path).await?));
         }

@@ -2,6 +2,8 @@
 
 use std::ops::ControlFlow;
 
+use paimon_storage::names::same_name;
+
 use crate::sql::ast::{self, Visit, Visitor};
 use crate::sql::{Hint, Location};
 use crate::{Error, Result};
@@ -21,7 +23,13 @@ pub(super) fn location(name: &ast::ObjectName) -> Location {
 
 /// A hint after a table's name or alias is that table's. One after SELECT is for each table of that FROM clause.
 pub(super) fn find(query: &impl Visit, hints: &[Hint]) -> Result<Vec<Reference>> {
-    let mut finder = Finder { hints, used: vec![false; hints.len()], selects: Vec::new(), references: Vec::new() };
+    let mut finder = Finder {
+        hints,
+        used: vec![false; hints.len()],
+        selects: Vec::new(),
+        withs: Vec::new(),
+        references: Vec::new(),
+    };
     if query.visit(&mut finder).is_break() {
         return Err(Error::invalid(format!("The statement names more than {MAX_REFERENCES} tables")));
     }
@@ -37,11 +45,42 @@ struct Finder<'a> {
     hints: &'a [Hint],
     used: Vec<bool>,
     selects: Vec<Location>,
+    /// One for each query that is being visited.
+    withs: Vec<With>,
     references: Vec<Reference>,
+}
+
+struct With {
+    names: Vec<String>,
+    /// How many of them have been visited, and so hide a table.
+    defined: usize,
+}
+
+impl Finder<'_> {
+    /// Looking for a table that is not there costs a remote catalog several requests.
+    fn is_cte(&self, name: &ast::ObjectName) -> bool {
+        let [ast::ObjectNamePart::Identifier(name)] = &name.0[..] else { return false };
+        self.withs.iter().any(|with| with.names.iter().take(with.defined).any(|cte| same_name(cte, &name.value)))
+    }
 }
 
 impl Visitor for Finder<'_> {
     type Break = ();
+
+    fn pre_visit_query(&mut self, query: &ast::Query) -> ControlFlow<()> {
+        let names = query.with.iter().flat_map(|with| &with.cte_tables).map(|cte| cte.alias.name.value.clone());
+        self.withs.push(With { names: names.collect(), defined: 0 });
+        ControlFlow::Continue(())
+    }
+
+    fn post_visit_query(&mut self, _: &ast::Query) -> ControlFlow<()> {
+        self.withs.pop();
+        // The first queries inside a query are those of its CTEs.
+        if let Some(outer) = self.withs.last_mut() {
+            outer.defined += 1;
+        }
+        ControlFlow::Continue(())
+    }
 
     fn pre_visit_select(&mut self, select: &ast::Select) -> ControlFlow<()> {
         self.selects.push(select.select_token.0.span.start);
@@ -63,6 +102,9 @@ impl Visitor for Finder<'_> {
             {
                 options.extend(hint.options.iter().cloned());
                 *used = true;
+            }
+            if options.is_empty() && args.is_none() && version.is_none() && self.is_cte(name) {
+                return ControlFlow::Continue(());
             }
             self.references.push(Reference {
                 name: name.clone(),
