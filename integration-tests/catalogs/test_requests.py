@@ -39,7 +39,8 @@ def test_a_warm_query_waits_once_and_a_small_commit_four_times(s3, bucket, s3_ca
         "ALTER TABLE t ADD COLUMN w INT",
         "INSERT INTO t VALUES (1, 3, 0)",
     )
-    db.run("SELECT sum(v) FROM t")
+    query = "WITH w AS (SELECT * FROM t) SELECT sum(v) FROM w"
+    db.run(query)
 
     def waits(statement):
         with s3.watching(bucket, DELAY) as exchanges, db.connection.cursor() as cursor:
@@ -51,7 +52,7 @@ def test_a_warm_query_waits_once_and_a_small_commit_four_times(s3, bucket, s3_ca
             return round_trips(exchanges)
 
     # Upkeep in the background can only add to a count.
-    assert min(waits("SELECT sum(v) FROM t") for _ in range(3)) == 1
+    assert min(waits(query) for _ in range(3)) == 1
     assert min(waits(f"INSERT INTO t VALUES ({n}, 0, 0)") for n in range(5, 7)) <= 4
 
 

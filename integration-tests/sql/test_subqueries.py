@@ -27,19 +27,28 @@ def test_in_has_three_values(db, tables):
     assert by_row(db, "v IN (SELECT v FROM i WHERE i.k = o.k)") == [True, None, False, False]
     assert by_row(db, "(k, v) IN (SELECT k, v FROM i)") == [True, None, None, None]
     assert db.rows("SELECT k FROM o WHERE k NOT IN (SELECT k FROM i)") == []
-    assert db.rows("SELECT k FROM o WHERE (k, v) NOT IN (SELECT k, v FROM i WHERE k > 0) ORDER BY k") == [(3,)]
+    assert db.rows(
+        "SELECT k FROM o WHERE (k, v) NOT IN (SELECT k, v FROM i WHERE k > 0) ORDER BY k"
+    ) == [(3,)]
 
 
 def test_an_empty_group_has_its_aggregates(db, tables):
     assert by_row(db, "(SELECT count(*) FROM i WHERE i.k = o.k)") == [2, 1, 0, 0]
     assert by_row(db, "(SELECT count(*) FROM i WHERE i.k = o.k GROUP BY k)") == [2, 1, None, None]
-    assert by_row(db, "(SELECT coalesce(sum(v), -1) FROM i WHERE i.k = o.k HAVING count(*) < 2)") == [None, -1, -1, -1]
+    assert by_row(
+        db, "(SELECT coalesce(sum(v), -1) FROM i WHERE i.k = o.k HAVING count(*) < 2)"
+    ) == [None, -1, -1, -1]
     assert by_row(db, "(SELECT size(collect_list(v)) FROM i WHERE i.k < o.k)") == [0, 2, 2, 0]
     assert by_row(db, "EXISTS (SELECT max(v) FROM i WHERE i.k = o.k)") == [True] * 4
 
 
 def test_a_value_is_one_row(db, tables):
-    assert by_row(db, "(SELECT v FROM i WHERE i.k <=> o.k ORDER BY v DESC LIMIT 1)") == [11, None, None, 40]
+    assert by_row(db, "(SELECT v FROM i WHERE i.k <=> o.k ORDER BY v DESC LIMIT 1)") == [
+        11,
+        None,
+        None,
+        40,
+    ]
     assert db.rows("SELECT (SELECT k FROM i WHERE i.k = o.k) FROM o WHERE k = 2") == [(2,)]
     for query in ["SELECT k FROM i WHERE i.k = o.k", "SELECT k FROM i"]:
         with refused("more than one row"):
@@ -47,7 +56,9 @@ def test_a_value_is_one_row(db, tables):
 
 
 def test_an_aggregate_of_outer_columns_is_the_outer_query_s(db, tables):
-    query = "SELECT k FROM i GROUP BY k HAVING EXISTS (SELECT 1 FROM o WHERE o.v = min(i.v)) ORDER BY k"
+    query = (
+        "SELECT k FROM i GROUP BY k HAVING EXISTS (SELECT 1 FROM o WHERE o.v = min(i.v)) ORDER BY k"
+    )
     assert db.rows(query) == [(None,), (1,)]
     with refused("`v` must be in GROUP BY"):
         db.run("SELECT (SELECT max(k) FROM o WHERE o.v = i.v) FROM i GROUP BY k")
@@ -72,7 +83,10 @@ class Queries:
 
     def table(self):
         self.count += 1
-        return f"t{self.random.randrange(3)} x{self.count}", [f"x{self.count}.a", f"x{self.count}.b"]
+        return f"t{self.random.randrange(3)} x{self.count}", [
+            f"x{self.count}.a",
+            f"x{self.count}.b",
+        ]
 
     def rows(self, outer, depth):
         """A query of the columns `a` and `b`."""
@@ -80,7 +94,10 @@ class Queries:
         a, b = self.random.sample(own, 2)
         if self.random.random() < 0.2:
             other, more = self.table()
-            side = self.pick(other, f"(SELECT * FROM {other} WHERE {more[0]} = {self.pick(*outer)}) x{self.count}")
+            side = self.pick(
+                other,
+                f"(SELECT * FROM {other} WHERE {more[0]} = {self.pick(*outer)}) x{self.count}",
+            )
             table += f" {self.pick('', 'LEFT', 'RIGHT', 'FULL')} JOIN {side} ON {a} = {more[1]}"
             own, b = own + more, more[0]
         rest = f"FROM {table} WHERE {self.condition(own, outer, depth)}"
@@ -89,17 +106,27 @@ class Queries:
             lambda: f"SELECT DISTINCT {a} AS a, {b} + {self.pick(*outer)} AS b {rest}",
             lambda: f"SELECT count({a}) AS a, max({b}) AS b {rest}",
             lambda: f"SELECT {a} AS a, count(*) AS b {rest} GROUP BY {a}",
-            lambda: f"SELECT {a} AS a, {b} AS b {rest} ORDER BY 1 NULLS FIRST, 2 NULLS FIRST LIMIT 2 OFFSET 1",
+            lambda: (
+                f"SELECT {a} AS a, {b} AS b {rest} ORDER BY 1 NULLS FIRST, 2 NULLS FIRST LIMIT 2 OFFSET 1"
+            ),
             lambda: f"SELECT {a} AS a, count(*) OVER (PARTITION BY {b}) AS b {rest}",
-            lambda: f"(SELECT {a} AS a, {b} AS b {rest}) {self.pick('UNION', 'UNION ALL', 'EXCEPT', 'EXCEPT ALL', 'INTERSECT ALL')} ({self.rows(outer, 0)})",
+            lambda: (
+                f"(SELECT {a} AS a, {b} AS b {rest}) {self.pick('UNION', 'UNION ALL', 'EXCEPT', 'EXCEPT ALL', 'INTERSECT ALL')} ({self.rows(outer, 0)})"
+            ),
         )()
 
     def condition(self, own, outer, depth):
         operator = self.pick("=", "=", "=", "<", "<>", "IS NOT DISTINCT FROM")
-        plain = f"({self.pick(*own)} {operator} {self.pick(*outer, '2')}{self.pick('', '', ' + 1')})"
+        plain = (
+            f"({self.pick(*own)} {operator} {self.pick(*outer, '2')}{self.pick('', '', ' + 1')})"
+        )
         if self.random.random() < 0.5:
             return plain
-        other = self.test(own + outer, depth - 1) if depth else f"{self.pick(*own)} > {self.pick(*outer, '1')}"
+        other = (
+            self.test(own + outer, depth - 1)
+            if depth
+            else f"{self.pick(*own)} > {self.pick(*outer, '1')}"
+        )
         return f"({plain} {self.pick('AND', 'OR')} {other})"
 
     def test(self, columns, depth):
@@ -115,16 +142,26 @@ class Queries:
         return self.pick(
             lambda: f"SELECT * FROM {table} WHERE {self.test(own, 1)}",
             lambda: f"SELECT *, {self.test(own, 1)} FROM {table}",
-            lambda: f"SELECT count(*), {own[0]} FROM {table} GROUP BY 2 HAVING {self.test(own[:1], 0)}",
-            lambda: f"SELECT * FROM {table} {self.pick('', 'LEFT')} JOIN LATERAL ({self.rows(own, 0)}) s ON true",
+            lambda: (
+                f"SELECT count(*), {own[0]} FROM {table} GROUP BY 2 HAVING {self.test(own[:1], 0)}"
+            ),
+            lambda: (
+                f"SELECT * FROM {table} {self.pick('', 'LEFT')} JOIN LATERAL ({self.rows(own, 0)}) s ON true"
+            ),
         )()
 
 
 def test_random_subqueries_agree_with_duckdb(db):
     queries, peer = Queries(1), duckdb.connect()
     for table in ["t0", "t1", "t2"]:
-        rows = ", ".join(f"({queries.pick('NULL', 1, 2, 3, 4)}, {queries.pick('NULL', 1, 2, 3)})" for _ in range(7))
-        for statement in [f"CREATE TABLE {table} (a INT, b INT)", f"INSERT INTO {table} VALUES {rows}"]:
+        rows = ", ".join(
+            f"({queries.pick('NULL', 1, 2, 3, 4)}, {queries.pick('NULL', 1, 2, 3)})"
+            for _ in range(7)
+        )
+        for statement in [
+            f"CREATE TABLE {table} (a INT, b INT)",
+            f"INSERT INTO {table} VALUES {rows}",
+        ]:
             db.run(statement)
             peer.execute(statement)
     for _ in range(60):

@@ -11,6 +11,7 @@ use crate::{Error, Result, Table, features};
 const DEFAULT_AGE: Duration = Duration::from_secs(24 * 3600);
 /// File times come from a coarser clock than ours.
 const CLOCK_SLACK_MILLIS: i64 = 1000;
+const CONCURRENT_LOOKS: usize = 30;
 
 #[derive(Debug, Clone, Copy, Default)]
 pub struct Orphans {
@@ -67,9 +68,12 @@ impl Table {
         let temporary = self.io().list(&dir).await?.into_iter().filter(|entry| entry.name.ends_with(".tmp"));
         paths.extend(temporary.map(|entry| format!("{dir}/{}", entry.name)));
         let mut files = Vec::new();
-        for path in paths {
-            let old = self.io().status(&path).await?.filter(|file| file.modified_millis < cutoff_millis);
-            files.extend(old.map(|file| (path, file.bytes)));
+        for paths in paths.chunks(CONCURRENT_LOOKS) {
+            let looks: Vec<_> = paths.iter().map(|path| self.io().status(path)).collect();
+            for (path, file) in paths.iter().zip(futures::future::try_join_all(looks).await?) {
+                let old = file.filter(|file| file.modified_millis < cutoff_millis);
+                files.extend(old.map(|file| (path.clone(), file.bytes)));
+            }
         }
         Ok(files)
     }

@@ -31,6 +31,7 @@ pub(crate) async fn rewrite(staged: &Staged, base: Base) -> Result<Staged> {
         let file = table.io().open(&path).await?;
         let reader = crate::format::FileFormat::of_file(&path)?.open(&file, &schema.options)?;
         for (part, rows) in reader.parts().into_iter().enumerate() {
+            let _ahead = file.prefetch(fields.iter().flat_map(|field| reader.byte_ranges(part, field, 0..rows.len())));
             let mut columns = reader.open_part(table.storage(), &file, part, &fields)?;
             for start in (0..rows.len()).step_by(BATCH_ROWS) {
                 let (range, fields) = (start..rows.len().min(start + BATCH_ROWS), fields.clone());

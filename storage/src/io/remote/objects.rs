@@ -6,8 +6,8 @@ use std::time::Duration;
 
 use async_trait::async_trait;
 use bytes::Bytes;
-use futures::TryStreamExt;
 use futures::future::BoxFuture;
+use futures::{StreamExt, TryStreamExt};
 use opendal::layers::{RetryEvent, RetryLayer, TimeoutLayer};
 use opendal::{ErrorKind as Fault, Metadata, Operator, Writer};
 use tokio::sync::OnceCell;
@@ -24,6 +24,7 @@ const FIRST_PAUSE: Duration = Duration::from_millis(100);
 /// An upload shows no progress until it ends, so one above this size gets longer.
 const SMALL_BYTES: usize = 256 << 10;
 const PATIENCE: u32 = 24;
+const CONCURRENT_DELETES: usize = 32;
 
 #[derive(Clone)]
 pub(super) struct ObjectStore(Arc<Bucket>);
@@ -36,6 +37,7 @@ struct Bucket {
     /// For a question that takes one small answer, with all its retries.
     deadline: Duration,
     copies_at_once: bool,
+    deletes_in_batches: bool,
     secrets: Vec<String>,
     honours_conditions: OnceCell<bool>,
 }
@@ -60,6 +62,7 @@ impl ObjectStore {
             patient: limited(timeout * PATIENCE).layer(retries),
             deadline: timeout * 2,
             copies_at_once: service.copies_at_once,
+            deletes_in_batches: service.deletes_in_batches,
             secrets,
             honours_conditions: OnceCell::new(),
         })))
@@ -138,6 +141,18 @@ impl Bucket {
             entries.push(entry);
         }
         Ok(entries)
+    }
+
+    async fn delete_all(&self, keys: Vec<String>) -> opendal::Result<()> {
+        if self.deletes_in_batches {
+            return self.patient.delete_iter(keys).await;
+        }
+        let operator = self.quick.clone();
+        let delete = move |key: String| {
+            let operator = operator.clone();
+            async move { operator.delete(&key).await }
+        };
+        futures::stream::iter(keys).map(delete).buffer_unordered(CONCURRENT_DELETES).boxed().try_collect().await
     }
 
     async fn copy(&self, from: &str, to: &str) -> opendal::Result<()> {
@@ -250,13 +265,13 @@ impl Store for ObjectStore {
     async fn delete_all(&self, paths: Vec<String>) -> Result<()> {
         let keys = paths.iter().map(|path| key(path)).collect::<Result<Vec<_>>>()?;
         let Some(first) = paths.first() else { return Ok(()) };
-        self.call("delete", first, |bucket, _| async move { bucket.patient.delete_iter(keys).await }).await
+        self.call("delete", first, |bucket, _| async move { bucket.delete_all(keys).await }).await
     }
 
     async fn delete_dir(&self, dir: &str) -> Result<()> {
         self.call("delete", &as_dir(dir), |bucket, key| async move {
             let keys: Vec<String> = bucket.entries(&key, true).await?.iter().map(|entry| entry.path().into()).collect();
-            bucket.patient.delete_iter(keys).await
+            bucket.delete_all(keys).await
         })
         .await
     }

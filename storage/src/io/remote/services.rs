@@ -17,12 +17,19 @@ pub(super) struct Service {
     config: Config,
     /// Azure may still be copying when it answers.
     pub copies_at_once: bool,
+    /// The batches of GCS and Azure are only bundles of requests, which not every server or account takes.
+    pub deletes_in_batches: bool,
 }
 
 impl Service {
     pub fn of(root: &str, settings: &Settings) -> Result<Self> {
         let (scheme, authority) = root.split_once("://").unwrap_or_default();
-        let service = |build, config| Self { build, config, copies_at_once: true };
+        let service = |build, config| Self {
+            build,
+            config,
+            copies_at_once: true,
+            deletes_in_batches: matches!(scheme, "s3" | "s3a" | "s3n" | "oss"),
+        };
         Ok(match scheme {
             "s3" | "s3a" | "s3n" => service(Operator::from_iter::<S3>, s3(authority, settings)?),
             "oss" => service(Operator::from_iter::<Oss>, oss(authority, settings)?),
