@@ -41,10 +41,14 @@ def run(client: Client, database: str, cases: list[Case]) -> Iterator[Verdict]:
     refused_setting = ""
     for case in cases:
         sql = re.sub(r"(?i)\busing\s+(parquet|json|csv|orc)\b", "USING paimon", case.sql)
+        # A filesystem catalog stores no views.
+        sql = re.sub(r"(?i)^(create\s+(or\s+replace\s+)?)view\b", r"\1TEMP VIEW", sql)
         try:
             result = client.query(sql)
         except (Error, pa.ArrowException, OSError) as error:
-            message = re.sub(r"^.*?\[FlightSQL\] | \(\w+; .*", "", str(error), flags=re.DOTALL)
+            message = re.sub(
+                r"^.*?\[FlightSQL\] | \((query \w+\)|\w+; ).*", "", str(error), flags=re.DOTALL
+            )
             if re.match(r"(?i)\s*set\b", sql) and not case.fails:
                 refused_setting = message
             elif case.is_query:

@@ -64,8 +64,8 @@ def files(jar: ZipFile, patterns: list[str]) -> list[str]:
     """The files that match, or those of `FAMILIES`. One recorded in ANSI mode replaces its twin."""
     results = (name for name in jar.namelist() if name.startswith(RESULTS))
     names = {n.removeprefix(RESULTS).removesuffix(SUFFIX) for n in results if n.endswith(SUFFIX)}
-    if not patterns:
-        names = {name for name in names if not name.startswith(OTHER_FOLDERS)}
+    others = tuple(f for f in OTHER_FOLDERS if not any(p.startswith(f) for p in patterns))
+    names = {name for name in names if not name.startswith(others)}
     patterns = patterns or " ".join(FAMILIES.values()).split()
     chosen = (n for n in names if any(fnmatch(n.removeprefix("ansi/"), p) for p in patterns))
     return sorted(name for name in chosen if f"ansi/{name}" not in names)
