@@ -39,6 +39,7 @@ def run(client: Client, database: str, cases: list[Case]) -> Iterator[Verdict]:
         client.run(TESTDATA)
     # What follows a setting that we refuse was recorded under other rules.
     refused_setting = ""
+    unfilled: dict[str, str] = {}
     for case in cases:
         sql = re.sub(r"(?i)\busing\s+(parquet|json|csv|orc)\b", "USING paimon", case.sql)
         # A filesystem catalog stores no views.
@@ -51,15 +52,21 @@ def run(client: Client, database: str, cases: list[Case]) -> Iterator[Verdict]:
             )
             if re.match(r"(?i)\s*set\b", sql) and not case.fails:
                 refused_setting = message
+            elif insert := re.match(r"(?i)\s*insert into (\w+)", sql):
+                unfilled |= {} if case.fails else {insert[1]: message}
             elif case.is_query:
                 yield Verdict(case, "both fail" if case.fails else "error", message)
             continue
-        if re.match(r"(?i)\s*(set spark.sql.ansi|reset)", sql):
-            refused_setting = ""
+        if restored := re.match(r"(?i)\s*(?:re)?set\s+([\w.]+)", sql):
+            refused_setting = (
+                "" if restored[1].lower() in refused_setting.lower() else refused_setting
+            )
         if case.is_query:
             verdict = _judge(case, result)
-            excused = verdict.kind == "different" and refused_setting and not case.fails
-            yield Verdict(case, "error", refused_setting) if excused else verdict
+            failed = (error for name, error in unfilled.items() if re.search(rf"\b{name}\b", sql))
+            cause = refused_setting or next(failed, "")
+            is_consequence = verdict.kind == "different" and cause and not case.fails
+            yield Verdict(case, "error", cause) if is_consequence else verdict
 
 
 def _judge(case: Case, result: pa.Table) -> Verdict:

@@ -23,7 +23,7 @@ BENCHMARKS = {
     "tpch": (("tpch/",), "TPCHBase", r"CREATE TABLE `(\w+)` \((.*?)\)\s*\|\s*USING"),
     "tpcds": (("tpcds/", "tpcds-v2.7.0/"), "TPCDSSchema", None),
 }
-FACT_ROWS, DIMENSION_ROWS = 600, 12
+FACT_ROWS, DIMENSION_ROWS = 1000, 12
 FIRST_DAY = {"tpch": dt.date(1993, 1, 1), "tpcds": dt.date(1998, 1, 1)}
 DAYS = 5 * 365
 LITERAL = r"'[^']*'|\d+(?:\.\d+)?"
@@ -54,6 +54,9 @@ def run(client: Client, jar: ZipFile, benchmark: str) -> Iterator[tuple[str, int
             yield name, 0, str(error)
             continue
         theirs = peer.sql(_for_duckdb(whole)).fetchall()
+        # Spark's ROLLUP of no rows has no total.
+        if "rollup" in sql.lower() and [set(row) for row in theirs] == [{None}]:
+            theirs = []
         yield name, len(ours), "" if _same(ours, theirs) else f"{ours[:3]} but {theirs[:3]}"
 
 
@@ -110,7 +113,8 @@ def _rows(table: str, schema: pa.Schema, queries: str, first_day: dt.date) -> pa
         elif position == 0 and not is_fact:
             values = list(range(1, count + 1))
         else:
-            values = draw.choices(_choices(field, queries, days), k=count)
+            choices = list(dict.fromkeys(_choices(field, queries, days)))
+            values = draw.sample(choices * math.ceil(count / len(choices)), count)
         columns.append(pa.array(values).cast(field.type))
     return pa.table(columns, schema=schema)
 
@@ -127,7 +131,7 @@ def _choices(field: pa.Field, queries: str, days: list[dt.date]) -> list[Any]:
     if pa.types.is_string(field.type):
         return sought or ["1", "2", "3"]
     numbers = [Decimal(value) for value in sought if Decimal(value) > 0]
-    numbers += [Decimal(n) for n in (range(1, 4) if sought else range(1, 100))]
+    numbers = numbers or [Decimal(n) for n in range(1, 100)]
     return (
         [int(n) for n in numbers]
         if pa.types.is_integer(field.type)

@@ -52,6 +52,13 @@ def test_what_is_not_implemented_is_refused_by_name(db):
             db.run(statement)
 
 
+def test_a_setting_is_never_pasted_into_a_statement(db):
+    assert db.value("SELECT '${day}'") == "${day}"
+    db.run("SET day = 2024-01-01")
+    with refused("${day}", code="NOT_IMPLEMENTED"):
+        db.run("SELECT '${day}'")
+
+
 def test_settings_are_checked_shown_and_reset(db):
     key = "spark.sql.session.timeZone"
     db.run(f"set {key.lower()}=Asia/Tokyo;")

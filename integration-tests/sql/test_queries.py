@@ -134,7 +134,20 @@ def test_char_values_that_java_stored_unpadded_read_as_padded(db, java_release):
 
 
 @pytest.mark.parametrize(
-    "condition", ["id = 2", "id = '2'", "id IN (2L, 7.0)", "at >= DATE '2024-01-02'", "c = 'b'"]
+    "condition",
+    [
+        "id = 2",
+        "id = '2'",
+        "id IN (2L, 7.0)",
+        "at >= DATE '2024-01-02'",
+        "c = 'b'",
+        "CAST(id AS BIGINT) > 1",
+        "CAST(at AS DATE) = '2024-01-02'",
+        "to_date(at) > date_add('2023-12-31', 1)",
+        "at >= TIMESTAMP '2024-01-01' + INTERVAL 1 DAY",
+        "id = (1 + 3) / 2",
+        "NOT (id < 2)",
+    ],
 )
 def test_a_literal_of_another_type_still_prunes(db, condition):
     db.run(
@@ -154,3 +167,16 @@ def test_sorts_and_groups_larger_than_the_memory_pool_spill(start_server):
         assert db.query(query).num_rows == 600_000
         groups = "SELECT DISTINCT repeat('x', 200) || id FROM range(600000)"
         assert db.value(f"SELECT count(*) FROM ({groups})") == 600_000
+
+
+def test_filters_reach_the_scan_through_views_and_subqueries(db):
+    db.run(
+        "CREATE TABLE t (id INT, day DATE, s STRING)",
+        "INSERT INTO t VALUES (1, '2023-06-01', 'a')",
+        "INSERT INTO t VALUES (2, '2024-06-01', 'b')",
+        "CREATE TEMP VIEW v AS SELECT id, year(day) AS y, upper(s) AS s FROM t",
+    )
+    query = "SELECT id FROM v WHERE y = 2024 AND s = 'B' AND id IN (SELECT id FROM range(5))"
+    assert db.rows(query) == [(2,)]
+    plan = db.value(f"EXPLAIN {query}")
+    assert "files_pruned=1" in plan and "HashJoin" in plan and "FilterExec" not in plan, plan

@@ -16,6 +16,10 @@ ANSWERS = {
         ("SELECT count(*) FROM s WHERE id > 9 GROUP BY CUBE (shop)", []),
         ("SELECT y + 1 AS next, count(*) FROM s GROUP BY ALL ORDER BY ALL DESC", [(2022, 1), (2021, 3)]),
         ("SELECT y, sum(n) AS total, total + 1 FROM s GROUP BY 1 HAVING total > 20", [(2020, 40, 41)]),
+        ("SELECT n + id FROM s WHERE id = 1 GROUP BY id + n", [(11,)]),
+        ("SELECT count(*) FROM s HAVING (SELECT min(id) FROM s) > 1", []),
+        ("SELECT * FROM (SELECT 1 AS one, max(n) FROM s) WHERE one = 2", []),
+        ("SELECT DISTINCT count(*) FROM range(600) GROUP BY id % 100 HAVING rand() < 0.5", [(6,)]),
         ("SELECT count(*) FROM (SELECT rand() AS r, r AS again FROM range(50)) WHERE r = again", [(50,)]),
     ],
     "generators": [
@@ -44,6 +48,7 @@ ANSWERS = {
     ],
     "forms": [
         ("FROM s SELECT id WHERE shop LIKE ANY ('b%', 'c%')", [(3,)]),
+        ("SELECT (id AS a, (n) AS b).b FROM s WHERE id = 1", [(10,)]),
         ("SELECT * FROM (TABLE s) WHERE false", []),
         ("SELECT id FROM s ORDER BY id OFFSET 1 ROWS FETCH FIRST 2 ROWS ONLY", [(2,), (3,)]),
         ("SELECT id::STRING window FROM s DISTRIBUTE BY shop SORT BY id DESC LIMIT 1 OFFSET 1", [("3",)]),

@@ -42,6 +42,12 @@ def test_an_empty_group_has_its_aggregates(db, tables):
     assert by_row(db, "EXISTS (SELECT max(v) FROM i WHERE i.k = o.k)") == [True] * 4
 
 
+def test_a_subquery_without_rows(db, tables):
+    assert by_row(db, "EXISTS (SELECT 1 FROM i WHERE v > 99)") == [False] * 4
+    assert by_row(db, "(SELECT 1 FROM i WHERE v > 99) IS NULL") == [True] * 4
+    assert by_row(db, "k NOT IN (SELECT k FROM i WHERE v > 99)") == [True] * 4
+
+
 def test_a_value_is_one_row(db, tables):
     assert by_row(db, "(SELECT v FROM i WHERE i.k <=> o.k ORDER BY v DESC LIMIT 1)") == [
         11,

@@ -60,6 +60,7 @@ impl Executor {
             SessionStateBuilder::new().with_config(config).with_runtime_env(runtime.clone())
         };
         let full = builder(3)
+            .with_optimizer_rules(super::pushdown::optimizer_rules())
             .with_aggregate_functions(datafusion::functions_aggregate::all_default_aggregate_functions())
             .build();
         let light = builder(1)

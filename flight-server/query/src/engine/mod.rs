@@ -6,6 +6,7 @@ pub(crate) mod feed;
 mod functions;
 pub(crate) mod kernels;
 mod memory;
+mod pushdown;
 pub(crate) mod scan;
 pub(crate) mod source;
 pub(crate) mod types;

@@ -86,6 +86,7 @@ impl Session {
         let shown = shown_text(sql);
         let (statement, session) = self.begin(Work::Prepare, shown.clone());
         let prepare = async {
+            self.state().refuse_substitution(sql)?;
             let parsed = sql::parse(sql, session.state().escapes())?;
             if !needs_result && matches!(parsed.statement, Statement::Query(_)) && parsed.parameters.is_empty() {
                 return Ok(Prepared { parsed, shown, result: None, parameters: Arc::new(Schema::empty()) });

@@ -16,7 +16,7 @@ const PLAIN_STRINGS: &str = "spark.sql.parser.escapedStringLiterals";
 const TABLE_OPTION_PREFIX: &str = "spark.paimon.";
 
 /// The settings that decide answers: each one's default, and the other value that is implemented.
-const DECISIVE: [(&str, &str, Option<&str>); 10] = [
+const DECISIVE: &[(&str, &str, Option<&str>)] = &[
     (TIME_ZONE, "UTC", None),
     (OVERWRITE_MODE, "STATIC", Some("DYNAMIC")),
     (PLAIN_STRINGS, "false", Some("true")),
@@ -24,6 +24,19 @@ const DECISIVE: [(&str, &str, Option<&str>); 10] = [
     ("spark.sql.ansi.doubleQuotedIdentifiers", "false", None),
     ("spark.sql.caseSensitive", "false", None),
     ("spark.sql.decimalOperations.allowPrecisionLoss", "true", None),
+    ("spark.sql.function.concatBinaryAsString", "false", None),
+    ("spark.sql.function.eltOutputAsString", "false", None),
+    ("spark.sql.groupByAliases", "true", None),
+    ("spark.sql.groupByOrdinal", "true", None),
+    ("spark.sql.lateralColumnAlias.enableImplicitResolution", "true", None),
+    ("spark.sql.legacy.ctePrecedencePolicy", "EXCEPTION", Some("CORRECTED")),
+    ("spark.sql.legacy.nullInEmptyListBehavior", "false", None),
+    ("spark.sql.legacy.parser.havingWithoutGroupByAsWhere", "false", None),
+    ("spark.sql.legacy.setopsPrecedence.enabled", "false", None),
+    ("spark.sql.legacy.timeParserPolicy", "EXCEPTION", Some("CORRECTED")),
+    ("spark.sql.optimizer.decorrelateSubqueryLegacyIncorrectCountHandling.enabled", "false", None),
+    ("spark.sql.orderByOrdinal", "true", None),
+    ("spark.sql.parser.quotedRegexColumnNames", "false", None),
     ("spark.sql.mapKeyDedupPolicy", "EXCEPTION", None),
     ("spark.sql.storeAssignmentPolicy", "ANSI", None),
     ("spark.sql.timestampType", "TIMESTAMP_LTZ", None),
@@ -100,6 +113,14 @@ impl Settings {
 
     fn is(&self, key: &str, value: &str) -> bool {
         !self.values.is_empty() && self.get(key).is_some_and(|set| set.eq_ignore_ascii_case(value))
+    }
+
+    /// Spark pastes the value of a setting wherever `${key}` stands, even in a string. We never rewrite a statement's text.
+    pub fn refuse_substitution(&self, statement: &str) -> Result<()> {
+        let references = statement.split("${").skip(1).filter_map(|rest| Some(rest.split_once('}')?.0));
+        let is_set = |key: &str| self.values.contains_key(&key.to_lowercase());
+        let mut known = references.filter(|key| is_set(key) || key.split_once(':').is_some_and(|(_, key)| is_set(key)));
+        known.next().map_or(Ok(()), |key| Err(Error::unsupported(format!("Substitution of the setting ${{{key}}}"))))
     }
 
     pub fn escapes(&self) -> Escapes {

@@ -21,6 +21,9 @@ const SEEDS: &[&str] = &[
     "MERGE INTO t a USING s ON a . k = s . k WHEN MATCHED AND s . v > 1 THEN UPDATE SET * WHEN NOT MATCHED THEN INSERT ( k ) VALUES ( 1 )",
     "WITH c AS ( SELECT 1 ) UPDATE t SET s . x = 1 , y = DEFAULT WHERE k IN ( SELECT * FROM c )",
     "CALL sys . create_tag ( table => 't' , tag => $1 )",
+    "SELECT a , ( SELECT count ( * ) FROM range ( 3 ) WHERE id < a LIMIT 1 ) FROM VALUES 1 , 2 t ( a ) WHERE ( a , a ) NOT IN ( SELECT id , a FROM range ( 2 ) )",
+    "SELECT grouping ( a ) , explode ( array ( max ( b ) ) ) FROM range ( 2 ) t ( a ) , LATERAL ( SELECT a + 1 ) LATERAL VIEW OUTER stack ( 1 , a ) s AS b GROUP BY ROLLUP ( a )",
+    "FROM range ( 3 ) PIVOT ( count ( * ) FOR id IN ( 1 AS x , 2 y ) ) UNPIVOT ( v FOR k IN ( x , y ) ) SELECT v EXCEPT ALL VALUES ( 1 ) SORT BY 1",
     "SET `spark.paimon.scan.snapshot-id` = 1",
     "EXPLAIN ANALYZE SELECT 1 :: STRING LIKE '1!%' ESCAPE '!' , trim ( BOTH 'x' FROM 'xa' ) , 1 IS DISTINCT FROM 2",
 ];

@@ -9,7 +9,7 @@ use datafusion::logical_expr::expr::WindowFunction;
 use datafusion::logical_expr::{Aggregate, Expr, LogicalPlan, SortExpr, Window, WindowFrame};
 use indexmap::IndexMap;
 
-use super::grouping::{Expanded, Grouping, as_grouping_call};
+use super::grouping::{Expanded, Grouping, as_grouping_call, commuted};
 use super::{Binder, extend, holds};
 use crate::{Error, Result};
 
@@ -67,7 +67,7 @@ impl Binder<'_> {
         let mut calls: IndexMap<Expr, String> = IndexMap::new();
         for output in outputs {
             let rewrite = |node: Expr| {
-                if let Some(group) = groups.get(&node) {
+                if let Some(group) = groups.get(&node).or_else(|| groups.get(&commuted(&node)?)) {
                     return Ok(replaced(group.clone()));
                 }
                 if let Some((name, keys)) = as_grouping_call(&node) {

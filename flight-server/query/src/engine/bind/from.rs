@@ -58,6 +58,10 @@ impl Binder<'_> {
                 (self.with_generated(Relation { plan: one_row(), columns: Vec::new() }, generator)?, alias)
             }
             F::Table { name, alias, args, version, .. } => (self.table(name, args.as_ref(), version.is_some())?, alias),
+            F::Function { name, args, alias, .. } => {
+                let arguments = ast::TableFunctionArgs { args: args.clone(), settings: None };
+                (self.table(name, Some(&arguments), false)?, alias)
+            }
             F::Derived { subquery, alias, .. } => (self.query(subquery)?, alias),
             F::NestedJoin { table_with_joins, alias } => (self.joined(table_with_joins)?, alias),
             F::Pivot { table, aggregate_functions, value_column, value_source: List(values), alias, .. } => {

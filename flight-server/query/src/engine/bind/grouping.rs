@@ -12,6 +12,7 @@ use itertools::Itertools;
 use super::aggregate::has_aggregate;
 use super::select::{Items, ordered};
 use super::{Binder, Typed, join_on, kernel};
+use crate::engine::kernels::arithmetic::Operation;
 use crate::sql::ast::{self, GroupByWithModifier};
 use crate::{Error, Result};
 
@@ -45,6 +46,13 @@ pub(super) fn as_grouping_call(node: &Expr) -> Option<(&str, &[Expr])> {
         }
         _ => None,
     }
+}
+
+/// `b + a` for `a + b`, and so for a product. Spark takes the two for one key.
+pub(super) fn commuted(node: &Expr) -> Option<Expr> {
+    let Expr::ScalarFunction(call) = node else { return None };
+    let commutes = [Operation::Add, Operation::Multiply].map(Operation::name).contains(&call.name());
+    commutes.then(|| call.func.call(call.args.iter().rev().cloned().collect()))
 }
 
 fn needs_sets() -> Error {
@@ -103,7 +111,7 @@ impl Binder<'_> {
         if let ([ast::Expr::Identifier(word)], []) = (&elements[..], &modifiers[..])
             && word.quote_style.is_none()
             && word.value.eq_ignore_ascii_case("all")
-            && self.lookup(&["all"])?.is_none()
+            && self.column_named_all()?.is_none()
         {
             let keys = items.iter().map(|(_, item)| item).filter(|item| !has_aggregate(&item.expr));
             let keys: Vec<_> = keys.map(|key| ordered(key.clone()).map(|key| key.expr)).try_collect()?;
@@ -147,7 +155,13 @@ impl Binder<'_> {
 
     fn sets(&mut self, element: &ast::Expr, items: &Items, keys: &mut IndexSet<Expr>) -> Result<Sets> {
         let mut positions = |binder: &mut Self, set: &[ast::Expr]| -> Result<Vec<usize>> {
-            set.iter().map(|key| Ok(keys.insert_full(binder.key_or_position(key, items)?.expr).0)).collect()
+            let position = |key| {
+                let key = binder.key_or_position(key, items)?.expr;
+                Ok(commuted(&key)
+                    .and_then(|other| keys.get_index_of(&other))
+                    .unwrap_or_else(|| keys.insert_full(key).0))
+            };
+            set.iter().map(position).collect()
         };
         match element {
             ast::Expr::Rollup(units) => {

@@ -144,6 +144,11 @@ impl Binder<'_> {
         Ok(None)
     }
 
+    /// A column named `all`, which GROUP BY ALL and ORDER BY ALL then mean. One of an outer query does not count.
+    pub(super) fn column_named_all(&mut self) -> Result<Option<Typed>> {
+        Ok(self.lookup(&["all"])?.filter(|column| !column.expr.contains_outer()))
+    }
+
     pub(super) fn unknown_column(&self, parts: &[&str]) -> Error {
         let columns = self.scopes.iter().flat_map(|scope| &scope.columns).map(|column| column.name.as_str());
         let aliases = self.scopes.iter().flat_map(|scope| &scope.aliases).map(|(name, _)| name.as_str());

@@ -241,7 +241,7 @@ impl Binder<'_> {
     fn sort_keys(&mut self, order: Option<&ast::OrderBy>, items: &Items) -> Result<Vec<SortExpr>> {
         let Some(order) = order else { return Ok(Vec::new()) };
         let keys: Vec<(Typed, ast::OrderByOptions)> = match &order.kind {
-            ast::OrderByKind::All(options) if let Some(column) = self.lookup(&["all"])? => {
+            ast::OrderByKind::All(options) if let Some(column) = self.column_named_all()? => {
                 vec![(ordered(column)?, *options)]
             }
             ast::OrderByKind::All(options) => {

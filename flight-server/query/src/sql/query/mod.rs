@@ -145,7 +145,12 @@ fn values(parser: &mut Parser) -> Parse<ast::SetExpr> {
                 ahead(parser, after_parentheses(parser, 0)),
                 Token::Comma | Token::RParen | Token::SemiColon | Token::EOF | Token::Word(_)
             );
-        let cells = if is_row { list(parser, Parser::parse_expr)? } else { vec![parser.parse_expr()?] };
+        // A cell may have a name, which names no column.
+        let cell = |parser: &mut Parser| {
+            let value = parser.parse_expr()?;
+            parser.eat("AS").then(|| parser.parse_identifier()).transpose().map(|_| value)
+        };
+        let cells = if is_row { list(parser, cell)? } else { vec![parser.parse_expr()?] };
         Ok(ast::Parens::with_empty_span(cells))
     })?;
     Ok(ast::SetExpr::Values(ast::Values { explicit_row: false, value_keyword: false, rows }))

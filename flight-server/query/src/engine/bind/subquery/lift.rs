@@ -2,15 +2,13 @@
 
 use std::collections::HashMap;
 
-use arrow::datatypes::DataType;
 use datafusion::common::tree_node::{Transformed, TreeNode};
 use datafusion::common::{Column, ScalarValue};
-use datafusion::functions_aggregate::expr_fn::count;
 use datafusion::logical_expr::utils::split_conjunction_owned;
 use datafusion::logical_expr::{BinaryExpr, Distinct, Expr, JoinType, LogicalPlan, Operator, lit};
 
 use super::keyed::Keyed;
-use super::{Arguments, Pending};
+use super::{Arguments, Pending, row_count};
 use crate::Result;
 use crate::engine::bind::{Binder, Typed, extend, filtered, holds, join_on, projection};
 
@@ -123,8 +121,7 @@ impl Binder<'_> {
         } else {
             let (rows, conditions) = self.correlated_conditions(&outer, row)?;
             let found;
-            (row, [found]) =
-                self.summary(filtered(rows, conditions)?, [Typed::new(count(lit(1i64)), DataType::Int64)])?;
+            (row, [found]) = self.summary(filtered(rows, conditions)?, [row_count()])?;
             found.expr.gt(lit(0i64))
         };
         let joined = self.attach(&outer, &Keyed::outer(&outer), row)?;

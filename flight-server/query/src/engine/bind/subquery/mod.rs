@@ -18,7 +18,8 @@ use datafusion::common::{Column, DFSchema, ScalarValue, Spans};
 use datafusion::functions_aggregate::expr_fn::{count, min};
 use datafusion::functions_aggregate::first_last::first_value_udaf;
 use datafusion::logical_expr::{
-    Aggregate, BinaryExpr, Expr, ExprSchemable, LogicalPlan, LogicalPlanBuilder, Operator, Subquery, cast, lit,
+    Aggregate, BinaryExpr, Expr, ExprSchemable, LogicalPlan, LogicalPlanBuilder, Operator, Subquery, binary_expr, cast,
+    lit,
 };
 use indexmap::IndexMap;
 use itertools::Itertools;
@@ -27,7 +28,7 @@ use pending::Pending;
 
 use super::aggregate::has_aggregate;
 use super::coerce::common_type;
-use super::{Binder, Relation, Typed, filtered, holds, kernel, projection};
+use super::{Binder, Relation, Typed, filtered, holds, kernel};
 use crate::sql::ast;
 use crate::{Error, Result};
 
@@ -40,6 +41,10 @@ pub(super) fn is_subquery(node: &Expr) -> bool {
 
 pub(super) fn outer_reference(column: Column, data_type: DataType) -> Expr {
     Expr::OuterReferenceColumn(Arc::new(Field::new(&column.name, data_type, true)), column)
+}
+
+fn row_count() -> Typed {
+    Typed::new(count(lit(1i64)), DataType::Int64)
 }
 
 fn unknown() -> Expr {
@@ -57,7 +62,7 @@ impl Binder<'_> {
             return self.value_of(plan, value);
         }
         let first = Typed { expr: first_value_udaf().call(vec![value.expr.clone()]), ..value };
-        let (plan, [first, rows]) = self.summary(plan, [first, Typed::new(count(lit(1i64)), DataType::Int64)])?;
+        let (plan, [first, rows]) = self.summary(plan, [first, row_count()])?;
         let data_type = first.data_type.clone();
         let only = kernel("only_row", [first, rows], data_type, |arrays| {
             match arrow::compute::max(arrays[1].as_primitive::<Int64Type>()) {
@@ -138,7 +143,8 @@ impl Binder<'_> {
     fn any_row(&mut self, plan: LogicalPlan, mut arguments: Arguments) -> Result<Expr> {
         if plan.all_out_ref_exprs().is_empty() {
             let first = LogicalPlanBuilder::from(plan).limit(0, Some(1))?.build()?;
-            return Ok(run_once(projection(first, vec![lit(true).alias(self.unique_name("exists"))])?).is_not_null());
+            let (plan, [rows]) = self.summary(first, [row_count()])?;
+            return Ok(self.value_of(plan, rows)?.expr.gt(lit(0i64)));
         }
         arguments.extend(self.arguments(&plan)?);
         Ok(self.pending(plan, None, arguments))
@@ -190,10 +196,7 @@ impl Binder<'_> {
             }
         });
         let sides: Vec<Expr> = sides.try_collect()?;
-        Ok(sides
-            .into_iter()
-            .reduce(|left, right| datafusion::logical_expr::binary_expr(left, op, right))
-            .unwrap_or_default())
+        Ok(sides.into_iter().reduce(|left, right| binary_expr(left, op, right)).unwrap_or_default())
     }
 
     fn hoist(&mut self, expr: Expr) -> Result<Expr> {
@@ -228,6 +231,7 @@ fn is_one_row(plan: &LogicalPlan) -> bool {
     }
 }
 
+/// DataFusion takes the value for one that cannot be NULL if its column cannot, so `plan` must have exactly one row.
 fn run_once(plan: LogicalPlan) -> Expr {
     Expr::ScalarSubquery(Subquery { subquery: Arc::new(plan), outer_ref_columns: Vec::new(), spans: Spans::new() })
 }
