@@ -16,6 +16,7 @@ ANSWERS = {
         ("SELECT count(*) FROM s WHERE id > 9 GROUP BY CUBE (shop)", []),
         ("SELECT y + 1 AS next, count(*) FROM s GROUP BY ALL ORDER BY ALL DESC", [(2022, 1), (2021, 3)]),
         ("SELECT y, sum(n) AS total, total + 1 FROM s GROUP BY 1 HAVING total > 20", [(2020, 40, 41)]),
+        ("SELECT y, collect_list(id), first(id) FROM (SELECT id, y FROM s ORDER BY n DESC LIMIT 9) WHERE id > 0 GROUP BY y ORDER BY y", [(2020, [3, 1, 4], 3), (2021, [2], 2)]),
         ("SELECT n + id FROM s WHERE id = 1 GROUP BY id + n", [(11,)]),
         ("SELECT count(*) FROM s HAVING (SELECT min(id) FROM s) > 1", []),
         ("SELECT * FROM (SELECT 1 AS one, max(n) FROM s) WHERE one = 2", []),
@@ -41,6 +42,7 @@ ANSWERS = {
     "sets and joins": [
         ("SELECT y FROM s EXCEPT ALL VALUES 2020, 2021", [(2020,), (2020,)]),
         ("SELECT shop FROM s INTERSECT ALL VALUES 'a', 'a', 'a', NULL, NULL ORDER BY 1", [(None,), ("a",), ("a",)]),
+        ("SELECT a.*, b.*, * FROM VALUES (1, 2) a (v, k) FULL JOIN VALUES (3, 2) b (w, k) USING (k)", [(2, 1, 2, 3, 2, 1, 3)]),
         ("VALUES 1 UNION VALUES 2 INTERSECT VALUES 3", [(1,)]),
         ("SELECT /*+ BROADCAST(t), REPARTITION(3) */ id FROM s ANTI JOIN VALUES 'a' t (shop) USING (shop) SORT BY id", [(3,), (4,)]),
         ("SELECT count(t.id) FROM s LEFT JOIN s t ON s.id = t.id AND t.n IN (SELECT 10 * id FROM range(3))", [(2,)]),

@@ -10,7 +10,7 @@ use datafusion::logical_expr::{Aggregate, Expr, LogicalPlan, SortExpr, Window, W
 use indexmap::IndexMap;
 
 use super::grouping::{Expanded, Grouping, as_grouping_call, commuted};
-use super::{Binder, extend, holds};
+use super::{Binder, extend, holds, projection};
 use crate::{Error, Result};
 
 pub(super) fn has_aggregate(expr: &Expr) -> bool {
@@ -29,6 +29,32 @@ pub(super) fn check_row_wise(expr: &Expr, place: &str) -> Result<()> {
     Ok(())
 }
 
+/// Whether `node` is an aggregate whose result follows the order of its rows.
+fn reads_in_order(node: &Expr) -> bool {
+    matches!(node, Expr::AggregateFunction(call)
+        if ["array_agg", "first_value", "last_value"].contains(&call.func.name())
+            && !call.params.distinct
+            && call.params.order_by.is_empty())
+}
+
+/// A sorted plan with its sort keys among its columns, and its order. People sort a subquery to collect its rows in that
+/// order, which works in Spark, but DataFusion drops a sort that nothing asks for.
+fn with_sort_keys(plan: &LogicalPlan) -> Result<Option<(LogicalPlan, Vec<SortExpr>)>> {
+    let input = match plan {
+        LogicalPlan::Sort(sort) => return Ok(Some((plan.clone(), sort.expr.clone()))),
+        LogicalPlan::Projection(_) | LogicalPlan::Filter(_) | LogicalPlan::Limit(_) => plan.inputs()[0],
+        _ => return Ok(None),
+    };
+    let Some((input, order)) = with_sort_keys(input)? else { return Ok(None) };
+    let plan = if let LogicalPlan::Projection(step) = plan {
+        let dropped = order.iter().map(|key| &key.expr).filter(|key| !step.expr.contains(key));
+        projection(input, step.expr.iter().chain(dropped).cloned().collect())?
+    } else {
+        plan.with_new_exprs(plan.expressions(), vec![input])?
+    };
+    Ok(Some((plan, order)))
+}
+
 fn column(name: &str) -> Expr {
     Expr::Column(Column::new_unqualified(name))
 }
@@ -45,6 +71,10 @@ impl Binder<'_> {
         grouping: Grouping,
         outputs: &mut [&mut Expr],
     ) -> Result<LogicalPlan> {
+        let (input, order) = match outputs.iter().any(|output| holds(output, reads_in_order)) {
+            true => with_sort_keys(&input)?.unwrap_or((input, Vec::new())),
+            false => (input, Vec::new()),
+        };
         let mut keys = grouping.keys.clone();
         keys.iter().try_for_each(|key| check_row_wise(key, "GROUP BY"))?;
         let input = self.lift(input, &mut keys)?;
@@ -94,7 +124,15 @@ impl Binder<'_> {
             };
             **output = std::mem::take(*output).transform_down(rewrite)?.data;
         }
-        let mut calls: Vec<_> = calls.into_iter().map(|(call, name)| call.alias(name)).collect();
+        let in_order = |(mut call, name): (Expr, String)| {
+            if reads_in_order(&call)
+                && let Expr::AggregateFunction(call) = &mut call
+            {
+                call.params.order_by.clone_from(&order);
+            }
+            call.alias(name)
+        };
+        let mut calls: Vec<_> = calls.into_iter().map(in_order).collect();
         let groups: Vec<_> = groups.into_values().chain(set).collect();
         if groups.is_empty() && calls.is_empty() {
             return Ok(super::from::one_row());

@@ -91,6 +91,9 @@ impl Binder<'_> {
         if matches!(kind, JoinType::LeftSemi | JoinType::LeftAnti) {
             columns.truncate(left.columns.len());
         }
+        // As in Spark, `side.*` lists the shared columns first.
+        columns
+            .sort_by_key(|c| shared.iter().position(|name| c.hidden && same_name(name, &c.name)).unwrap_or(usize::MAX));
         let mut condition = conditions.into_iter().reduce(Expr::and);
         let has_subquery = condition.as_ref().is_some_and(|condition| holds(condition, is_subquery));
         let plan = if !arguments.is_empty() || (has_subquery && kind == JoinType::Inner) {
