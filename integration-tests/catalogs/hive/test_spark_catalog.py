@@ -203,6 +203,8 @@ def test_other_tables_and_all_changes_are_refused(db, create, database, tmp_path
             db.run(sql)
     with refused("no versions"):
         db.run(f"SELECT * FROM {name} VERSION AS OF 1")
+    with refused("no change feed"):
+        db.run(f"SELECT * FROM paimon_changes('{name}')")
     with refused("spark_catalog", code="NOT_FOUND"):
         db.run("DROP TABLE t")
     with refused("not a Paimon table"):
