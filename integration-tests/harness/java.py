@@ -12,6 +12,7 @@ from pathlib import Path
 CACHE = Path(os.environ.get("XDG_CACHE_HOME", Path.home() / ".cache")) / "paimon-flight"
 JDBC_DRIVER = "org.apache.arrow:flight-sql-jdbc-driver:18.3.0"
 SPARK_TESTS = "org.apache.spark:spark-sql_2.12:3.5.7:jar:tests"
+SQLLINE = "sqlline:sqlline:1.12.0:jar:jar-with-dependencies"
 JDBC_FLAGS = ("--add-opens=java.base/java.nio=ALL-UNNAMED",)
 # Short-lived JVMs finish sooner without the optimising compiler and the concurrent collector.
 QUICK_START = ("-XX:TieredStopAtLevel=1", "-XX:+UseSerialGC")

@@ -53,7 +53,7 @@ def test_a_filter_spares_reading_the_other_files(db, rows, warehouse):
 
 def test_the_sys_database(db, rows, warehouse):
     tables = db.query("SHOW TABLES IN sys")["tableName"].to_pylist()
-    assert tables == ["all_table_options", "catalog_options"]
+    assert tables == ["all_table_options", "catalog_options", "queries", "sessions", "table_health"]
     assert rows("sys.all_table_options WHERE key = 'bucket'") == [("default", "t", "bucket", "1")]
     assert rows("paimon.SYS.catalog_options") == [("warehouse", str(warehouse.resolve()))]
     assert [row[0] for row in db.rows("DESCRIBE sys.catalog_options")] == ["key", "value"]

@@ -8,7 +8,6 @@ import pytest
 from harness import ROOT, java
 
 SOURCES = ROOT / "integration-tests/java/jdbc"
-SQLLINE = "sqlline:sqlline:1.12.0:jar:jar-with-dependencies"
 JAVA = ["java", *java.QUICK_START, *java.JDBC_FLAGS, "-Duser.timezone=UTC"]
 CHECKS = [
     f"{source.stem}.{method}"
@@ -49,7 +48,7 @@ def test_sqlline_browses_and_runs_a_script(server, db, tmp_path):
         "!dbinfo\n"
         "SELECT * FROM pets ORDER BY id;\n"
     )
-    classpath = f"{java.jar(java.JDBC_DRIVER)}:{java.jar(SQLLINE)}"
+    classpath = f"{java.jar(java.JDBC_DRIVER)}:{java.jar(java.SQLLINE)}"
     login = ["-u", url(server), "-n", "anyone", "-p", "anything"]
     options = ["--outputformat=csv", f"--run={script}"]
     done = subprocess.run(

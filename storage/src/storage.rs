@@ -10,7 +10,7 @@ use crate::cache::Cache;
 use crate::commit::Committers;
 use crate::compact::Compactors;
 use crate::history::CommitSignals;
-use crate::io::{Blocks, DiskCache, FileIo};
+use crate::io::{AllowedLocations, Blocks, DiskCache, FileIo};
 use crate::maintain::{Pins, Schedule};
 use crate::spec::Options;
 use crate::write::Budget;
@@ -26,6 +26,8 @@ pub struct StorageConfig {
     /// Where to keep the parts of remote files that have been read, if anywhere.
     pub disk_cache: Option<PathBuf>,
     pub disk_cache_bytes: u64,
+    /// Folders outside the warehouses under which a statement may put a table.
+    pub allowed_locations: Vec<String>,
 }
 
 impl Default for StorageConfig {
@@ -36,6 +38,7 @@ impl Default for StorageConfig {
             claim_timeout: Duration::from_secs(2),
             disk_cache: None,
             disk_cache_bytes: 10 << 30,
+            allowed_locations: Vec::new(),
         }
     }
 }
@@ -43,6 +46,7 @@ impl Default for StorageConfig {
 pub struct Storage {
     pub(crate) cache: Arc<Cache>,
     blocks: Arc<Blocks>,
+    pub(crate) allowed_locations: AllowedLocations,
     pub(crate) write_budget: Arc<Budget>,
     pub(crate) committers: Committers,
     pub(crate) compactors: Compactors,
@@ -60,6 +64,7 @@ impl Storage {
         Ok(Arc::new(Self {
             blocks: Arc::new(Blocks::new(&cache, disk)),
             cache,
+            allowed_locations: AllowedLocations::new(&config.allowed_locations)?,
             write_budget: Budget::new(config.write_buffer_bytes as usize),
             committers: Committers::new(config.claim_timeout),
             compactors: Compactors::default(),

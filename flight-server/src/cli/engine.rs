@@ -22,6 +22,9 @@ pub struct EngineArgs {
     /// Spark settings in the format of spark-defaults.conf
     #[arg(long, value_name = "FILE")]
     properties_file: Option<PathBuf>,
+    /// A folder outside the warehouses under which an admin may put tables
+    #[arg(long, value_name = "LOCATION")]
+    allowed_location: Vec<String>,
     /// Memory for queries, writes and the cache together [default: 90% of a container's, or half the machine's]
     #[arg(long, value_name = "SIZE", value_parser = parse_size)]
     memory_limit: Option<usize>,
@@ -35,7 +38,7 @@ pub struct EngineArgs {
     #[arg(long, value_name = "DIR")]
     disk_cache: Option<PathBuf>,
     /// The most that the disk cache holds [default: 10gb]
-    #[arg(long, value_name = "SIZE", value_parser = parse_size, requires = "disk_cache")]
+    #[arg(long, value_name = "SIZE", value_parser = parse_size)]
     disk_cache_size: Option<usize>,
 }
 
@@ -48,10 +51,14 @@ impl EngineArgs {
             None => BTreeMap::new(),
         };
         conf.extend(self.conf);
+        if self.disk_cache_size.is_some() && self.disk_cache.is_none() {
+            return Err("--disk-cache-size needs --disk-cache".into());
+        }
         let shares = memory::divide(self.memory_limit, self.cache_size, self.write_buffer_size)?;
         let storage = StorageConfig {
             cache_bytes: shares.cache as u64,
             write_buffer_bytes: shares.writes as u64,
+            allowed_locations: self.allowed_location,
             disk_cache: self.disk_cache,
             disk_cache_bytes: self
                 .disk_cache_size

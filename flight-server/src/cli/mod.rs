@@ -74,6 +74,9 @@ pub struct ServeArgs {
     /// The address to listen on; port 0 picks a free port
     #[arg(long, value_name = "HOST:PORT", default_value = DEFAULT_ADDRESS)]
     pub listen: String,
+    /// Stop when standard input closes, for a server that another program runs
+    #[arg(long)]
+    pub stop_with_stdin: bool,
     #[command(flatten)]
     pub engine: EngineArgs,
     #[command(flatten, next_help_heading = "Security")]

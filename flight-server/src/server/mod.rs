@@ -62,7 +62,9 @@ pub async fn serve(args: ServeArgs, executor: Executor) -> Result<(), Fatal> {
         let connections = accepted(probes).map(|(stream, _)| stream);
         tokio::spawn(monitor::serve_http(connections, metrics, engine.clone(), stopping.clone()));
     }
-    let outcome = server.listen(listener, &greeting, stopping).await;
+    let signals =
+        stream::select(stop_signals()?, stream::iter(args.stop_with_stdin.then_some(())).then(|()| end_of_stdin()));
+    let outcome = server.listen(listener, &greeting, signals, stopping).await;
     engine.shut_down().await;
     outcome
 }
@@ -90,9 +92,15 @@ impl Server {
         self.engine.clone()
     }
 
-    /// Serves until SIGINT or SIGTERM, then lets running calls finish. A second signal stops at once.
-    async fn listen(self, listener: Listener, greeting: &str, stopping: CancellationToken) -> Result<(), Fatal> {
-        let mut signals = Box::pin(stop_signals()?);
+    /// Serves until the first signal, then lets running calls finish. A second signal stops at once.
+    async fn listen(
+        self,
+        listener: Listener,
+        greeting: &str,
+        signals: impl Stream<Item = ()>,
+        stopping: CancellationToken,
+    ) -> Result<(), Fatal> {
+        let mut signals = Box::pin(signals);
         let (health, health_service) = tonic_health::server::health_reporter();
         health.set_serving::<Gateway>().await;
         let reflection = || {
@@ -160,6 +168,16 @@ fn http2() -> transport::Server {
 fn stop_signals() -> io::Result<impl Stream<Item = ()>> {
     let listen = |kind| signal(kind).map(|mut signal| stream::poll_fn(move |context| signal.poll_recv(context)));
     Ok(stream::select(listen(SignalKind::interrupt())?, listen(SignalKind::terminate())?))
+}
+
+/// On a thread of its own, which unlike the runtime's does not delay the exit.
+async fn end_of_stdin() {
+    let (open, closed) = tokio::sync::oneshot::channel::<()>();
+    std::thread::spawn(move || {
+        let _open = open;
+        io::copy(&mut io::stdin(), &mut io::sink())
+    });
+    let _ = closed.await;
 }
 
 fn greeting(warehouse: &str, listening: SocketAddr, has_tls: bool, has_logins: bool) -> String {

@@ -25,12 +25,13 @@ def folder(lake, database):
 
 
 @pytest.fixture
-def connect(start_server, metastore, lake, database):
+def connect(start_server, metastore, lake, database, tmp_path):
     """Starts a server whose catalog `hive` has these options too, and connects to it."""
     clients = []
 
     def start(options=None, *flags):
         options = {"metastore": "hive", "uri": metastore.uri, "warehouse": lake, **(options or {})}
+        flags = ("--allowed-location", str(tmp_path), *flags)
         client = start_server(*catalog_flags("hive", options), *flags).connect()
         clients.append(client)
         client.run(f"CREATE DATABASE IF NOT EXISTS hive.{database}", f"USE hive.{database}")

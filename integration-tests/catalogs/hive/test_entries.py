@@ -245,3 +245,15 @@ def test_views_are_hive_views(db, metastore, database):
         db.run("CREATE OR REPLACE VIEW t AS SELECT 1 AS id")
     db.run("DROP VIEW w")
     assert db.rows("SHOW VIEWS") == []
+
+
+def test_a_local_location_must_be_allowed(connect, tmp_path):
+    db, outside = connect(), tmp_path.parent / f"{tmp_path.name}-not"
+    for sql in [
+        f"CREATE TABLE t (id INT) LOCATION '{outside}'",
+        f"CREATE TABLE t (id INT) TBLPROPERTIES ('path' = 'file:{tmp_path}/../{outside.name}')",
+        f"CREATE DATABASE elsewhere LOCATION '{outside}'",
+    ]:
+        with refused("--allowed-location", code="UNAUTHORIZED"):
+            db.run(sql)
+    assert not outside.exists()

@@ -4,6 +4,7 @@
 //! If another writer got to the same files first, its own are deleted and it starts over.
 
 mod after_write;
+mod backlog;
 mod bucket;
 mod changes;
 mod expiry;
@@ -21,6 +22,7 @@ use std::collections::{HashMap, HashSet};
 use std::time::Duration;
 
 pub(crate) use after_write::Written;
+pub(crate) use backlog::Backlog;
 use bucket::BucketId;
 use round::Request;
 pub(crate) use schedule::Compactors;

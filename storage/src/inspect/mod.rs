@@ -4,6 +4,7 @@ mod columns;
 mod contents;
 mod files;
 mod global;
+mod health;
 mod metadata;
 mod wanted;
 

@@ -1,6 +1,7 @@
 //! Files and folders on any store, named by [resolved](resolve) locations.
 
 mod access;
+mod allowed;
 mod cached;
 mod file;
 mod local;
@@ -15,6 +16,7 @@ use std::io::Write;
 use std::sync::Arc;
 
 pub use access::{CatalogLock, Credentials, HeldLock};
+pub(crate) use allowed::AllowedLocations;
 use bytes::Bytes;
 pub use cached::Prefetch;
 use cached::RemoteFile;

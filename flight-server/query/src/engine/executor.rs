@@ -24,7 +24,7 @@ use futures::{StreamExt, TryStreamExt, stream};
 use super::bind::Relation;
 use super::feed::Delivery;
 use super::kernels::cast::{CastMode, Caster};
-use super::memory::SpillingPool;
+use super::memory::{SpillingPool, unless_out_of_memory};
 use super::scan::PaimonScanExec;
 use super::zone::Zone;
 use crate::{Error, Progress, Result, Rows};
@@ -35,6 +35,8 @@ pub(crate) struct Executor {
     light: SessionState,
     /// For plans that pass a change feed on: one partition, and no row waits for a batch to fill.
     ordered: SessionState,
+    /// Joins by sorting, which can spill. A hash join cannot.
+    sorting: Arc<SessionState>,
     task: Arc<TaskContext>,
 }
 
@@ -63,6 +65,13 @@ impl Executor {
             .with_optimizer_rules(super::pushdown::optimizer_rules())
             .with_aggregate_functions(datafusion::functions_aggregate::all_default_aggregate_functions())
             .build();
+        let mut sorting = full.clone();
+        // Merging spilled runs holds a few batches of each, on both sides of every join.
+        *sorting.config_mut() = full.config().clone().with_batch_size(1024);
+        let options = sorting.config_mut().options_mut();
+        options.optimizer.prefer_hash_join = false;
+        // With one partition, DataFusion would hash all the same.
+        options.execution.target_partitions = options.execution.target_partitions.max(2);
         let light = builder(1)
             .with_analyzer_rules(Vec::new())
             .with_optimizer_rules(vec![
@@ -75,7 +84,7 @@ impl Executor {
             .build();
         let mut ordered = light.clone();
         *ordered.config_mut() = light.config().clone().with_target_partitions(1).with_batch_size(1);
-        Ok(Self { task: full.task_ctx(), full, light, ordered })
+        Ok(Self { task: full.task_ctx(), full, light, ordered, sorting: Arc::new(sorting) })
     }
 
     pub fn reserved_bytes(&self) -> usize {
@@ -92,9 +101,7 @@ impl Executor {
             Delivery::Unordered => &self.full,
             Delivery::Ordered | Delivery::Following => &self.ordered,
         };
-        let optimized = state.optimize(plan)?;
-        let physical = DefaultPhysicalPlanner::default().create_physical_plan(&optimized, state).await?;
-        Ok(physical.transform_up(|node| Ok(yield_after_join(node)))?.data)
+        plan_with(state, plan).await
     }
 
     pub async fn rows(&self, relation: Relation) -> Result<Rows> {
@@ -104,16 +111,37 @@ impl Executor {
             return Ok(Rows::from_batch(RecordBatch::try_new(schema, columns)?));
         }
         let delivery = Delivery::of(&relation.plan)?;
-        let rows = self.run(self.plan_for(&relation.plan, delivery).await?, schema);
-        Ok(if delivery == Delivery::Following { Rows { progress: Progress::endless(), ..rows } } else { rows })
+        let plan = self.plan_for(&relation.plan, delivery).await?;
+        let hashes = plan.exists(|node| Ok(node.is::<HashJoinExec>()))?;
+        let rows = self.run(plan, schema.clone());
+        Ok(match delivery {
+            Delivery::Following => Rows { progress: Progress::endless(), ..rows },
+            Delivery::Unordered if hashes => {
+                let sorting = self.sorting.clone();
+                unless_out_of_memory(rows, async move {
+                    Ok(run(plan_with(&sorting, &relation.plan).await?, sorting.task_ctx(), schema))
+                })
+            }
+            _ => rows,
+        })
     }
 
     pub fn run(&self, plan: Arc<dyn ExecutionPlan>, schema: SchemaRef) -> Rows {
-        let (task, measured, promised) = (self.task.clone(), plan.clone(), schema.clone());
-        let batches = stream::once(async move { execute_stream(plan, task) }).try_flatten().map_err(Error::from);
-        let stream = batches.map(move |batch| conform(&batch?, &promised)).boxed();
-        Rows { schema, stream, progress: Progress::new(move || progress(&measured)) }
+        run(plan, self.task.clone(), schema)
     }
+}
+
+async fn plan_with(state: &SessionState, plan: &LogicalPlan) -> Result<Arc<dyn ExecutionPlan>> {
+    let optimized = state.optimize(plan)?;
+    let physical = DefaultPhysicalPlanner::default().create_physical_plan(&optimized, state).await?;
+    Ok(physical.transform_up(|node| Ok(yield_after_join(node)))?.data)
+}
+
+fn run(plan: Arc<dyn ExecutionPlan>, task: Arc<TaskContext>, schema: SchemaRef) -> Rows {
+    let (measured, promised) = (plan.clone(), schema.clone());
+    let batches = stream::once(async move { execute_stream(plan, task) }).try_flatten().map_err(Error::from);
+    let stream = batches.map(move |batch| conform(&batch?, &promised)).boxed();
+    Rows { schema, stream, progress: Progress::new(move || progress(&measured)) }
 }
 
 /// DataFusion yields only as it reads input. A join can make rows for hours without reading any, and could not be

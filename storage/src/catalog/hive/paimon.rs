@@ -83,7 +83,8 @@ impl HiveCatalog {
         if location.trim().is_empty() {
             return Err(Error::invalid("a LOCATION cannot be empty"));
         }
-        resolve(location.trim(), Some(&self.warehouse))
+        let location = resolve(location.trim(), Some(&self.warehouse))?;
+        self.storage.allowed_locations.check(&location, &self.warehouse).map(|()| location)
     }
 
     /// A location that the metastore gives.

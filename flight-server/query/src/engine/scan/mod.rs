@@ -41,7 +41,7 @@ impl PaimonTable {
         Self { in_stored_order: true, ..self }
     }
 
-    /// The target of a change. It has a last column of row ids, and can be scanned once.
+    /// The target of a change. It has a last column of row ids.
     pub fn with_row_ids(view: TableView) -> Self {
         let schema = arrow_schema(view.fields().iter().chain([&RowId::field()]));
         Self { schema, view, planned: Some(OnceLock::new()), in_stored_order: false }
@@ -97,8 +97,14 @@ impl TableProvider for PaimonTable {
             row_ids: self.planned.is_some(),
         };
         let scan = self.view.scan(request).await.map_err(crate::Error::from)?;
-        if self.planned.as_ref().is_some_and(|planned| planned.set(scan.clone()).is_err()) {
-            return Err(crate::Error::internal("The target of a change was planned twice").into());
+        // A join that ran out of memory is planned again, and its row ids must mean what they did.
+        let files = |scan: &Scan| scan.plan().files().map(|file| file.entry.file.file_name.clone()).collect::<Vec<_>>();
+        if self
+            .planned
+            .as_ref()
+            .is_some_and(|first| first.set(scan.clone()).is_err() && first.get().map(files) != Some(files(&scan)))
+        {
+            return Err(crate::Error::internal("The target of a change was planned in two ways").into());
         }
         let partitions = if self.in_stored_order { 1 } else { state.config().target_partitions() };
         let analyzed = match &self.view.contents {
