@@ -128,7 +128,7 @@ class Data:
             for name, options in FOLDING_ENGINES.items():
                 table = f"lineitem_{name}"
                 paimon.create(table, COLUMNS, primary_key=KEY, options={**KEY_OPTIONS, **options})
-                changes = [paimon.warehouse.with_name(upsert.name) for upsert in upserts]
+                changes = [Path(paimon.warehouse).with_name(upsert.name) for upsert in upserts]
                 for upsert, path in zip(upserts, changes, strict=True):
                     pq.write_table(_only_changes(upsert, as_increment=name == "aggregated"), path)
                 _generate("load", paimon, table, base, *changes)
@@ -157,7 +157,7 @@ class Data:
     def many_tables(self) -> Path:
         def fill(paimon: JavaPaimon) -> None:
             paimon.create("t0", COLUMNS, primary_key=KEY)
-            first = table_path(paimon.warehouse, "t0")
+            first = table_path(Path(paimon.warehouse), "t0")
             for number in range(1, self.tables):
                 shutil.copytree(first, first.with_name(f"t{number}"))
 
@@ -237,6 +237,11 @@ def _only_changes(upsert: Path, as_increment: bool) -> pa.Table:
 
 def _generate(command: str, paimon: JavaPaimon, table: str, *arguments: object) -> None:
     classpath = java.classpath(ROOT / "benchmarks/java/paimon", java.paimon_jars(WRITER_VERSION))
-    jvm = ["java", "-Xmx3g", "-XX:+UseSerialGC", f"-Djava.io.tmpdir={paimon.warehouse.parent}"]
-    program = ["Generate", command, table_path(paimon.warehouse, table), *arguments]
+    jvm = [
+        "java",
+        "-Xmx3g",
+        "-XX:+UseSerialGC",
+        f"-Djava.io.tmpdir={Path(paimon.warehouse).parent}",
+    ]
+    program = ["Generate", command, table_path(Path(paimon.warehouse), table), *arguments]
     subprocess.run([*jvm, "-cp", classpath, *map(str, program)], check=True)
