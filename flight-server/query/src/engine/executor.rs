@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use arrow::array::{RecordBatch, RecordBatchOptions};
+use arrow::array::{ArrayRef, RecordBatch, RecordBatchOptions};
 use arrow::datatypes::SchemaRef;
 use datafusion::common::tree_node::{Transformed, TreeNode, TreeNodeRecursion};
 
@@ -108,7 +108,7 @@ impl Executor {
         let schema = relation.schema();
         if let Some(literals) = literal_row(&relation.plan) {
             let columns = literals.into_iter().map(|literal| literal.to_array()).collect::<Result<_, _>>()?;
-            return Ok(Rows::from_batch(RecordBatch::try_new(schema, columns)?));
+            return Ok(Rows::from_batch(conform_columns(columns, 1, &schema)?));
         }
         let delivery = Delivery::of(&relation.plan)?;
         let plan = self.plan_for(&relation.plan, delivery).await?;
@@ -156,13 +156,17 @@ fn yield_after_join(node: Arc<dyn ExecutionPlan>) -> Transformed<Arc<dyn Executi
 
 /// `batch` under the names and types that the client was promised.
 pub(crate) fn conform(batch: &RecordBatch, schema: &SchemaRef) -> Result<RecordBatch> {
-    let columns = batch.columns().iter().zip(schema.fields()).map(|(column, field)| {
+    conform_columns(batch.columns().to_vec(), batch.num_rows(), schema)
+}
+
+fn conform_columns(columns: Vec<ArrayRef>, rows: usize, schema: &SchemaRef) -> Result<RecordBatch> {
+    let columns = columns.iter().zip(schema.fields()).map(|(column, field)| {
         if column.data_type() == field.data_type() {
             return Ok(column.clone());
         }
         Caster { zone: Zone::utc(), mode: CastMode::Strict }.cast(column, field.data_type())
     });
-    let options = RecordBatchOptions::new().with_row_count(Some(batch.num_rows()));
+    let options = RecordBatchOptions::new().with_row_count(Some(rows));
     Ok(RecordBatch::try_new_with_options(schema.clone(), columns.collect::<Result<_>>()?, &options)?)
 }
 

@@ -3,7 +3,7 @@
 pub(crate) mod bind;
 pub(crate) mod executor;
 pub(crate) mod feed;
-mod functions;
+pub(crate) mod functions;
 pub(crate) mod kernels;
 mod memory;
 mod pushdown;

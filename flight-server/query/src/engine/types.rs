@@ -5,11 +5,15 @@ use std::sync::Arc;
 use arrow::datatypes::{DataType, Field, Fields, IntervalUnit, TimeUnit};
 use itertools::Itertools;
 
+use super::kernels::interval::is_interval;
 use crate::{Error, Result};
 
 pub(crate) const MAX_PRECISION: u8 = 38;
 pub(crate) const TIME: DataType = DataType::Time32(TimeUnit::Millisecond);
 pub(crate) const TIMESTAMP_NTZ: DataType = DataType::Timestamp(TimeUnit::Microsecond, None);
+pub(crate) const YEAR_MONTH: DataType = DataType::Interval(IntervalUnit::YearMonth);
+pub(crate) const DAY_TIME: DataType = DataType::Duration(TimeUnit::Microsecond);
+/// Months, days and time at once.
 pub(crate) const INTERVAL: DataType = DataType::Interval(IntervalUnit::MonthDayNano);
 
 /// Spark's TIMESTAMP: an instant. The session's zone applies in casts and functions, never in the type.
@@ -27,6 +31,11 @@ pub(crate) fn list(element: DataType) -> DataType {
 
 pub(crate) fn map_entry(key: DataType, value: DataType) -> Fields {
     vec![Field::new("key", key, false), Field::new("value", value, true)].into()
+}
+
+/// The fields of a map's entry when it is a value of its own.
+pub(crate) fn entry_fields(key: DataType, value: DataType) -> Fields {
+    vec![Field::new("key", key, true), Field::new("value", value, true)].into()
 }
 
 pub(crate) fn map(key: DataType, value: DataType) -> DataType {
@@ -59,7 +68,9 @@ pub(crate) fn canonical(data_type: &DataType) -> Result<DataType> {
         Time32(_) | Time64(_) => TIME,
         Timestamp(TimeUnit::Nanosecond, zone) => timestamp_of(TimeUnit::Nanosecond, zone.is_some()),
         Timestamp(_, zone) => timestamp_of(TimeUnit::Microsecond, zone.is_some()),
-        Interval(_) | Duration(_) => INTERVAL,
+        Interval(IntervalUnit::YearMonth) => YEAR_MONTH,
+        Duration(_) => DAY_TIME,
+        Interval(_) => INTERVAL,
         Dictionary(_, values) => canonical(values)?,
         RunEndEncoded(_, values) => canonical(values.data_type())?,
         List(element) | LargeList(element) | FixedSizeList(element, _) | ListView(element) | LargeListView(element) => {
@@ -74,6 +85,19 @@ pub(crate) fn canonical(data_type: &DataType) -> Result<DataType> {
             map(canonical(key)?, canonical(value)?)
         }
     })
+}
+
+/// The type in which a client gets a value. pyarrow cannot read Arrow's year-month intervals.
+pub(crate) fn for_client(data_type: &DataType) -> DataType {
+    match data_type {
+        _ if let Some((key, value)) = map_parts(data_type) => map(for_client(key), for_client(value)),
+        DataType::Interval(_) => INTERVAL,
+        DataType::List(element) => list(for_client(element.data_type())),
+        DataType::Struct(fields) => {
+            DataType::Struct(fields.iter().map(|f| Field::new(f.name(), for_client(f.data_type()), true)).collect())
+        }
+        other => other.clone(),
+    }
 }
 
 /// Spark's name for the type, as `typeof` spells it.
@@ -98,6 +122,8 @@ pub(crate) fn name(data_type: &DataType) -> String {
         Time32(_) => "time".into(),
         Timestamp(_, Some(_)) => "timestamp".into(),
         Timestamp(_, None) => "timestamp_ntz".into(),
+        Interval(IntervalUnit::YearMonth) => "interval year to month".into(),
+        Duration(_) => "interval day to second".into(),
         Interval(_) => "interval".into(),
         List(element) => format!("array<{}>", name(element.data_type())),
         Struct(fields) => {
@@ -116,6 +142,15 @@ pub(crate) fn as_decimal(data_type: &DataType) -> Option<(u8, i8)> {
         DataType::Int64 => Some((20, 0)),
         DataType::Decimal128(precision, scale) => Some((*precision, *scale)),
         _ => None,
+    }
+}
+
+/// The decimal that a value becomes where a function takes any decimal.
+pub(crate) fn decimal_for(data_type: &DataType) -> (u8, i8) {
+    match data_type {
+        DataType::Float32 => (14, 7),
+        DataType::Float64 => (30, 15),
+        other => as_decimal(other).unwrap_or((MAX_PRECISION, 18)),
     }
 }
 
@@ -141,7 +176,8 @@ pub(crate) fn common(left: &DataType, right: &DataType) -> Option<DataType> {
         (Null, other) | (other, Null) => other.clone(),
         (Utf8, other) | (other, Utf8) if other.is_integer() => Int64,
         (Utf8, other) | (other, Utf8) if other.is_numeric() => Float64,
-        (Utf8, other) | (other, Utf8) if !other.is_nested() && *other != INTERVAL => other.clone(),
+        (Utf8, other) | (other, Utf8) if !other.is_nested() && !is_interval(other) => other.clone(),
+        _ if is_interval(left) && is_interval(right) && (*left == INTERVAL || *right == INTERVAL) => INTERVAL,
         _ if left.is_integer() && right.is_integer() => if widens(left, right) { right } else { left }.clone(),
         _ if left.is_numeric() && right.is_numeric() => match as_decimal(left).zip(as_decimal(right)) {
             Some(((p1, s1), (p2, s2))) => {
@@ -194,7 +230,9 @@ fn convertible(from: &DataType, to: &DataType, child: &dyn Fn(&DataType, &DataTy
         (Struct(a), Struct(b)) => {
             a.len() == b.len() && a.iter().zip(b).all(|(a, b)| child(a.data_type(), b.data_type()))
         }
-        (Utf8, other) | (other, Utf8) => !other.is_nested() && *other != INTERVAL,
+        (Utf8, other) => !other.is_nested() && ![YEAR_MONTH, DAY_TIME].contains(other),
+        (other, Utf8) => !other.is_nested(),
+        _ if *to == INTERVAL => is_interval(from),
         (Date32 | Timestamp(..), Date32 | Timestamp(..)) => true,
         _ => from == to || (from.is_numeric() && to.is_numeric()),
     }

@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use chrono::{DateTime, FixedOffset, Offset, TimeZone};
-use chrono_tz::{TZ_VARIANTS, Tz};
+use chrono_tz::{OffsetName, TZ_VARIANTS, Tz};
 
 use crate::{Error, Result};
 use paimon_storage::names::did_you_mean;
@@ -20,6 +20,35 @@ enum Rules {
     Fixed(i32),
     Region(Tz),
 }
+
+/// The abbreviations that Java accepts, where the tz database has no zone of that name.
+const SHORT_NAMES: [(&str, Tz); 25] = [
+    ("ACT", Tz::Australia__Darwin),
+    ("AET", Tz::Australia__Sydney),
+    ("AGT", Tz::America__Argentina__Buenos_Aires),
+    ("ART", Tz::Africa__Cairo),
+    ("AST", Tz::America__Anchorage),
+    ("BET", Tz::America__Sao_Paulo),
+    ("BST", Tz::Asia__Dhaka),
+    ("CAT", Tz::Africa__Harare),
+    ("CNT", Tz::America__St_Johns),
+    ("CST", Tz::America__Chicago),
+    ("CTT", Tz::Asia__Shanghai),
+    ("EAT", Tz::Africa__Addis_Ababa),
+    ("ECT", Tz::Europe__Paris),
+    ("IET", Tz::America__Indiana__Indianapolis),
+    ("IST", Tz::Asia__Kolkata),
+    ("JST", Tz::Asia__Tokyo),
+    ("MIT", Tz::Pacific__Apia),
+    ("NET", Tz::Asia__Yerevan),
+    ("NST", Tz::Pacific__Auckland),
+    ("PLT", Tz::Asia__Karachi),
+    ("PNT", Tz::America__Phoenix),
+    ("PRT", Tz::America__Puerto_Rico),
+    ("PST", Tz::America__Los_Angeles),
+    ("SST", Tz::Pacific__Guadalcanal),
+    ("VST", Tz::Asia__Ho_Chi_Minh),
+];
 
 impl Zone {
     pub fn utc() -> Self {
@@ -40,13 +69,36 @@ impl Zone {
         let rules = match offset.unwrap_or(&upper) {
             "" | "Z" if !name.is_empty() => Rules::Fixed(0),
             offset if offset.starts_with(['+', '-']) => Rules::Fixed(parse_offset(offset)?),
-            _ => Rules::Region(name.parse().ok()?),
+            _ => match SHORT_NAMES.iter().find(|short| short.0 == name) {
+                Some((_, zone)) => Rules::Region(*zone),
+                None => Rules::Region(name.parse().ok()?),
+            },
         };
         Some(Self { name: name.into(), rules })
     }
 
     pub fn name(&self) -> &str {
         &self.name
+    }
+
+    /// The name as Java spells it: `GMT+8` is `GMT+08:00`.
+    pub fn id(&self) -> String {
+        let prefix = self.name.split(['+', '-']).next().unwrap_or_default();
+        match self.rules {
+            Rules::Region(zone) => zone.name().to_owned(),
+            Rules::Fixed(0) => if prefix.is_empty() { "Z" } else { prefix }.to_owned(),
+            Rules::Fixed(offset) => {
+                let (sign, minutes) = (if offset < 0 { '-' } else { '+' }, offset.abs() / 60);
+                format!("{prefix}{sign}{:02}:{:02}", minutes / 60, minutes % 60)
+            }
+        }
+    }
+
+    /// Such as `CEST`, where the tz database has letters for it.
+    pub fn abbreviation(&self, instant: i64) -> Option<String> {
+        let Rules::Region(zone) = self.rules else { return Some(self.id()) };
+        let offset = zone.offset_from_utc_datetime(&DateTime::from_timestamp(instant, 0)?.naive_utc());
+        offset.abbreviation().filter(|name| name.starts_with(char::is_alphabetic) && *name != "LMT").map(str::to_owned)
     }
 
     /// Whether wall-clock times and instants correspond one to one.

@@ -159,7 +159,8 @@ impl Session {
     pub(crate) fn context(&self) -> Context {
         let state = self.state();
         let (catalog, database) = (state.catalog.clone(), state.database.clone());
-        Context { zone: state.zone.clone(), catalog, database, start_micros: chrono::Utc::now().timestamp_micros() }
+        let (user, start_micros) = (self.presence.access().user().clone(), chrono::Utc::now().timestamp_micros());
+        Context { zone: state.zone.clone(), catalog, database, user, start_micros }
     }
 
     /// The value of an expression without columns or parameters, cast to `to`.

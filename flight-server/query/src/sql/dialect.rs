@@ -3,7 +3,8 @@
 use std::cell::Cell;
 
 use datafusion::sql::sqlparser::ast::{
-    BinaryOperator, CastKind, DataType, Expr, Ident, Interval, ObjectName, TimezoneInfo, TypedString, Value,
+    BinaryOperator, CastKind, DataType, DateTimeField, Expr, Ident, Interval, ObjectName, TimezoneInfo, TypedString,
+    Value,
 };
 use datafusion::sql::sqlparser::dialect::{Dialect, Precedence};
 use datafusion::sql::sqlparser::keywords::Keyword as K;
@@ -30,6 +31,21 @@ pub(super) fn with_parser<T>(tokens: Vec<TokenWithSpan>, parse: impl FnOnce(&mut
 /// The type of a CAST. The tree holds it by its Spark name, so that DDL and casts share one type grammar.
 pub(crate) fn cast_type(data_type: &DataType) -> Result<paimon_storage::spec::DataType> {
     with_parser(lexer::tokenize(&data_type.to_string(), Escapes::Backslash)?.tokens, ddl::parse_type)
+}
+
+/// The schema of `from_json`: a type, or fields such as `id INT, name STRING`.
+pub(crate) fn parse_schema(text: &str) -> Result<arrow::datatypes::DataType> {
+    let mut tokens = lexer::tokenize(text, Escapes::Backslash)?.tokens;
+    tokens.retain(|token| token.token != Token::EOF);
+    if tokens.get(1).is_some_and(|second| second.token != Token::Lt) {
+        tokens.splice(0..0, [Token::make_keyword("STRUCT"), Token::Lt].map(TokenWithSpan::wrap));
+        tokens.push(TokenWithSpan::wrap(Token::Gt));
+    }
+    with_parser(tokens, |parser| {
+        let schema = ddl::parse_type(parser)?;
+        parser.expect_token(&Token::EOF)?;
+        Ok(schema.to_arrow())
+    })
 }
 
 macro_rules! enabled {
@@ -147,7 +163,7 @@ fn prefix(parser: &mut Parser) -> Parse<Option<Expr>> {
         K::INTERVAL if before_string || before_number => interval(parser)?,
         K::TRUE | K::FALSE | K::NULL => Expr::Value(parser.parse_value()?),
         K::CASE | K::NOT => return Ok(None),
-        K::STRUCT if is_call => return Ok(None),
+        K::STRUCT if is_call => structure(parser)?,
         K::TRIM if is_call && has_keyword_arguments(parser) => trim(parser)?,
         K::EXTRACT | K::OVERLAY | K::POSITION | K::SUBSTR | K::SUBSTRING
             if is_call && has_keyword_arguments(parser) =>
@@ -190,6 +206,22 @@ fn has_keyword_arguments(parser: &Parser) -> bool {
         }
     }
     false
+}
+
+/// `struct(a, b AS name, t.*)`
+fn structure(parser: &mut Parser) -> Parse<Expr> {
+    parser.advance_token();
+    parser.advance_token();
+    let field = |parser: &mut Parser| {
+        let value = parser.parse_wildcard_expr()?;
+        if !parser.parse_keyword(K::AS) && !matches!(parser.peek_token_ref().token, Token::Word(_)) {
+            return Ok(value);
+        }
+        Ok(Expr::Named { expr: Box::new(value), name: parser.parse_identifier()? })
+    };
+    let values = parser.parse_comma_separated0(field, Token::RParen)?;
+    parser.expect_token(&Token::RParen)?;
+    Ok(Expr::Struct { values, fields: Vec::new() })
 }
 
 /// `trim([BOTH | LEADING | TRAILING] [characters] FROM text)`
@@ -240,6 +272,16 @@ fn string(parser: &mut Parser) -> Parse<Expr> {
 }
 
 fn cast(parser: &mut Parser, kind: CastKind, value: Expr) -> Parse<Expr> {
+    if parser.parse_keyword(K::INTERVAL) {
+        let units = [K::YEAR, K::MONTH, K::DAY, K::HOUR, K::MINUTE, K::SECOND];
+        let mut span: Vec<K> = parser.parse_one_of_keywords(&units).into_iter().collect();
+        if !span.is_empty() && parser.parse_keyword(K::TO) {
+            span.push(parser.expect_one_of_keywords(&units)?);
+        }
+        let span = span.iter().map(|unit| format!("{unit:?}")).collect();
+        let data_type = DataType::Custom(ObjectName::from(Ident::new("INTERVAL")), span);
+        return Ok(Expr::Cast { kind, expr: Box::new(value), data_type, array: false, format: None });
+    }
     // BI tools that generate PostgreSQL cast to TEXT.
     let text = parser
         .parse_keyword(K::TEXT)
@@ -251,7 +293,8 @@ fn cast(parser: &mut Parser, kind: CastKind, value: Expr) -> Parse<Expr> {
     Ok(Expr::Cast { kind, expr: Box::new(value), data_type, array: false, format: None })
 }
 
-/// Reads `INTERVAL 1 DAY '2' HOURS` or `INTERVAL '1 day 2 hours'` into the second form.
+/// Reads `INTERVAL 1 DAY '2' HOURS` or `INTERVAL '1 day 2 hours'` into the second form. `INTERVAL '1 02' DAY TO HOUR`
+/// keeps its units as fields.
 fn interval(parser: &mut Parser) -> Parse<Expr> {
     const UNITS: [&str; 9] = ["year", "month", "week", "day", "hour", "minute", "second", "millisecond", "microsecond"];
     let unit = |token: &Token| match token {
@@ -271,18 +314,24 @@ fn interval(parser: &mut Parser) -> Parse<Expr> {
             break;
         };
         let Some(unit) = unit(&parser.peek_nth_token_ref(usize::from(signed) + 1).token) else { break };
-        parts.push(format!("{}{amount} {unit}", if negative { "-" } else { "" }).replace("--", ""));
+        parts.push(format!("{}{amount} {unit}", if negative { "-" } else { "" }).replace("--", "").replace("-+", "-"));
         (0..2 + usize::from(signed)).for_each(|_| parser.advance_token());
     }
-    if parser.peek_keyword(K::TO) {
-        return Err(ParserError::ParserError("INTERVAL ... TO ... is not supported; list the units".into()));
+    let mut fields = [None, None];
+    if let [only] = parts.as_mut_slice()
+        && let Some((amount, first)) = only.rsplit_once(' ')
+        && parser.parse_keyword(K::TO)
+    {
+        fields = [Ident::new(first), parser.parse_identifier()?].map(|unit| Some(DateTimeField::Custom(unit)));
+        *only = amount.to_owned();
     }
+    let [leading_field, last_field] = fields;
     let text = if parts.is_empty() { parser.parse_literal_string()? } else { parts.join(" ") };
     Ok(Expr::Interval(Interval {
         value: Box::new(Expr::value(Value::SingleQuotedString(text))),
-        leading_field: None,
+        leading_field,
         leading_precision: None,
-        last_field: None,
+        last_field,
         fractional_seconds_precision: None,
     }))
 }

@@ -29,7 +29,13 @@ const SEEDS: &[&str] = &[
 ];
 
 fn check(text: &str) -> Result<(), crate::Error> {
-    let context = Context { zone: Zone::utc(), catalog: String::new(), database: String::new(), start_micros: 0 };
+    let context = Context {
+        zone: Zone::utc(),
+        catalog: String::new(),
+        database: String::new(),
+        user: "".into(),
+        start_micros: 0,
+    };
     if let Statement::Query(query) = parse(text, Escapes::Backslash)?.statement {
         Binder::new(&context, &Sources::default(), Parameters::Unknown).query(&query)?;
     }

@@ -16,7 +16,7 @@ mod view;
 pub(crate) use datafusion::sql::sqlparser::ast;
 pub(crate) use datafusion::sql::sqlparser::tokenizer::Location;
 use datafusion::sql::sqlparser::tokenizer::{Token, TokenWithSpan};
-pub(crate) use dialect::cast_type;
+pub(crate) use dialect::{cast_type, parse_schema};
 pub(crate) use lexer::Escapes;
 pub(crate) use parser::{name_parts, parse_expression, parse_name};
 pub(crate) use statement::{Call, Hint, Insert, Parsed, SessionChange, Statement};

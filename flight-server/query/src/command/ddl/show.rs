@@ -8,6 +8,7 @@ use paimon_storage::inspect::{SYS_DATABASE, SYS_TABLES};
 use paimon_storage::names::same_name;
 
 use super::{describe, inspect, partitions, views};
+use crate::engine::functions;
 use crate::sql::ddl::Show;
 use crate::{Result, Session};
 
@@ -26,6 +27,8 @@ pub(super) fn schema(show: &Show) -> SchemaRef {
         Show::Tables { .. } => &["namespace", "tableName", "isTemporary"],
         Show::TablesExtended { .. } => &["namespace", "tableName", "isTemporary", "information"],
         Show::Views { .. } => &["namespace", "viewName", "isTemporary"],
+        Show::Functions { .. } => &["function"],
+        Show::DescribeFunction { .. } => &["function_desc"],
         Show::Columns { .. } => &["column"],
         Show::Tags { .. } => &["tag"],
         Show::Partitions { .. } => &["partition"],
@@ -93,6 +96,11 @@ async fn rows(session: &Session, show: &Show) -> Result<Vec<Row>> {
             let (views, database) = (catalog.list_views(&database).await?, catalog.get_database(&database).await?.name);
             matching(views, pattern).map(|name| row([&database, &name])).chain(temporary(session, pattern)).collect()
         }
+        Show::Functions { user, pattern } => {
+            let names = functions::names().filter(|_| !user).map(str::to_owned).collect();
+            matching(names, pattern).map(|name| row([&name])).collect()
+        }
+        Show::DescribeFunction { name } => functions::describe(name)?.iter().map(|line| row([line])).collect(),
         Show::Columns { table } => {
             describe::target(session, table).await?.fields().iter().map(|field| row([&field.name])).collect()
         }

@@ -3,12 +3,16 @@
 use std::sync::Arc;
 
 use arrow::datatypes::{DataType, Field};
-
+use chrono::NaiveDate;
+use datafusion::common::ScalarValue;
 use datafusion::logical_expr::type_coercion::functions::fields_with_udf;
 use datafusion::logical_expr::{Expr, ReturnFieldArgs, ScalarUDF, cast};
 
 use super::{Binder, Typed, kernel, padding};
+use crate::engine::functions::interval;
 use crate::engine::kernels::cast::{CastMode, Caster};
+use crate::engine::kernels::interval::Span;
+use crate::engine::kernels::moment::preimage;
 use crate::engine::types;
 use crate::{Error, Result};
 
@@ -28,6 +32,11 @@ impl Binder<'_> {
             self.inferred[index].get_or_insert_with(|| to.clone());
             return Typed::null(to);
         }
+        if let Some(widest) = Span::widest(from)
+            && (*to == DataType::Utf8 || types::as_decimal(to).is_some())
+        {
+            return interval::cast_from(self, value, widest, to, mode);
+        }
         if !types::castable(from, to) {
             return Err(Error::invalid(format!("Cannot cast {} to {}", types::name(from), types::name(to))));
         }
@@ -37,7 +46,17 @@ impl Binder<'_> {
         }
         let (caster, target) = (Caster { zone: self.context.zone.clone(), mode }, to.clone());
         let name = format!("{}_as_{}", if mode == CastMode::Try { "try_cast" } else { "cast" }, types::name(to));
-        Ok(kernel(name, [value], to.clone(), move |arrays| caster.cast(&arrays[0], &target)))
+        let from = from.clone();
+        let cast = kernel(name, [value], to.clone(), move |arrays| caster.cast(&arrays[0], &target));
+        if !matches!((&from, to), (DataType::Timestamp(..), DataType::Date32)) {
+            return Ok(cast);
+        }
+        Ok(cast.with_preimage(preimage(from, self.context.zone.clone(), |date| match date {
+            ScalarValue::Date32(Some(days)) => {
+                NaiveDate::from_epoch_days(*days).and_then(|day| Some([day, day.succ_opt()?]))
+            }
+            _ => None,
+        })))
     }
 
     /// The cast that a function or a column applies unasked.
@@ -61,7 +80,13 @@ impl Binder<'_> {
     /// Casts the values to their common type, and returns it too.
     pub fn unify(&mut self, values: Vec<Typed>) -> Result<(Vec<Typed>, DataType)> {
         let common = common_type(values.iter().map(|value| &value.data_type))?;
-        Ok((values.into_iter().map(|value| self.cast(value, &common)).collect::<Result<_>>()?, common))
+        let spans = values.iter().filter(|value| !value.data_type.is_null()).map(|value| value.span);
+        let span = spans.reduce(|a, b| Some(a?.union(b?))).flatten().filter(|span| span.data_type() == common);
+        let cast = |value| {
+            let value = self.cast(value, &common)?;
+            Ok(Typed { span, ..value })
+        };
+        Ok((values.into_iter().map(cast).collect::<Result<_>>()?, common))
     }
 
     /// Brings values to one type for comparing. Where it gives the same answer, the literals take the type of the

@@ -1,8 +1,5 @@
 //! Expressions, form by form.
 
-use std::sync::Arc;
-
-use arrow::array::AsArray;
 use arrow::datatypes::DataType;
 
 use datafusion::logical_expr::{Case, Expr, Like, Operator, binary_expr, cast};
@@ -54,7 +51,14 @@ impl Binder<'_> {
             E::Cast { kind, expr, data_type, .. } => {
                 let mode = if *kind == ast::CastKind::TryCast { CastMode::Try } else { CastMode::Strict };
                 let value = self.expression(expr)?;
-                self.cast_as(value, &cast_type(data_type)?.to_arrow(), mode)
+                match data_type {
+                    ast::DataType::Custom(name, units) if name.to_string() == "INTERVAL" => match literal::span(units)?
+                    {
+                        Some(span) => functions::interval::cast_to(self, value, span, mode),
+                        None => self.cast_as(value, &types::INTERVAL, mode),
+                    },
+                    _ => self.cast_as(value, &cast_type(data_type)?.to_arrow(), mode),
+                }
             }
             E::IsNull(value) | E::IsUnknown(value) => Ok(Typed::boolean(self.settled(value)?.expr.is_null())),
             E::IsNotNull(value) | E::IsNotUnknown(value) => Ok(Typed::boolean(self.settled(value)?.expr.is_not_null())),
@@ -75,7 +79,7 @@ impl Binder<'_> {
             E::Like { negated, any: false, expr, pattern, escape_char }
             | E::ILike { negated, any: false, expr, pattern, escape_char } => {
                 let like = self.like(expr, pattern, escape_char.as_ref(), matches!(expression, E::ILike { .. }))?;
-                Ok(Typed::boolean(Expr::Like(Like { negated: *negated, ..like })))
+                Ok(Typed::boolean(negate_if(*negated, like.expr)))
             }
             E::AnyOp { left, compare_op: ast::BinaryOperator::Custom(operator), right, .. }
             | E::AllOp { left, compare_op: ast::BinaryOperator::Custom(operator), right }
@@ -84,7 +88,7 @@ impl Binder<'_> {
                 let mut tests = Vec::new();
                 for pattern in patterns {
                     let like = self.like(left, pattern, None, operator.ends_with("ILIKE"))?;
-                    let test = Typed::boolean(Expr::Like(Like { negated: operator.starts_with("NOT"), ..like }));
+                    let test = Typed::boolean(negate_if(operator.starts_with("NOT"), like.expr));
                     tests.push(self.copy(&test)?.expr);
                 }
                 let combine = if matches!(expression, E::AnyOp { .. }) { Expr::or } else { Expr::and };
@@ -125,14 +129,15 @@ impl Binder<'_> {
                 let name = match trim_where {
                     Some(ast::TrimWhereField::Leading) => "ltrim",
                     Some(ast::TrimWhereField::Trailing) => "rtrim",
-                    _ => "btrim",
+                    _ => "trim",
                 };
-                let mut arguments = self.expressions([expr.as_ref()].into_iter().chain(trim_what.as_deref()))?;
-                if name != "btrim" {
-                    arguments.reverse();
-                }
-                functions::call(self, name, arguments)
+                self.function_of(name, trim_what.as_deref().into_iter().chain([expr.as_ref()]))
             }
+            E::Overlay { expr, overlay_what, overlay_from, overlay_for } => {
+                let arguments = [expr, overlay_what, overlay_from].into_iter().chain(overlay_for);
+                self.function_of("overlay", arguments.map(AsRef::as_ref))
+            }
+            E::Lambda(_) => Err(Error::invalid("A lambda must be an argument of a function such as transform")),
             other => Err(Error::unsupported(format!("The expression {}", excerpt(other)))),
         }
     }
@@ -161,7 +166,9 @@ impl Binder<'_> {
         match parts {
             [word]
                 if word.quote_style.is_none()
-                    && ["current_date", "current_timestamp"].iter().any(|f| same_name(f, &word.value)) =>
+                    && ["current_date", "current_timestamp", "current_user"]
+                        .iter()
+                        .any(|f| same_name(f, &word.value)) =>
             {
                 functions::call(self, &word.value.to_lowercase(), Vec::new())
             }
@@ -230,26 +237,13 @@ impl Binder<'_> {
         match &data_type {
             DataType::List(element) => {
                 let arguments = [value, self.implicit(index, &DataType::Int64)?];
-                let body = move |a: &[_]| collection::element(&a[0], &a[1], first);
+                let body = move |a: &[_]| collection::element(&a[0], &a[1], first, true);
                 Ok(kernel(format!("element_from_{first}"), arguments, element.data_type().clone(), body))
             }
+            DataType::Null => Ok(value),
             DataType::Struct(_) => self.field(value, index.text("The name of a field")?),
             other => Err(Error::invalid(format!("A value of type {} has no elements", types::name(other)))),
         }
-    }
-
-    fn row(&mut self, values: &[ast::Expr]) -> Result<Typed> {
-        let mut fields = Vec::new();
-        for (position, value) in values.iter().enumerate() {
-            fields.push(match value {
-                ast::Expr::Named { expr, name } => (name.value.clone(), self.settled(expr)?),
-                _ => (
-                    own_name(value).map_or_else(|| format!("col{}", position + 1), str::to_owned),
-                    self.settled(value)?,
-                ),
-            });
-        }
-        functions::make_struct(fields)
     }
 
     /// The value of the first branch whose condition holds. No other branch is computed.
@@ -257,6 +251,7 @@ impl Binder<'_> {
         let (conditions, mut results): (Vec<_>, Vec<_>) = branches.into_iter().unzip();
         results.extend(otherwise);
         let (results, data_type) = self.unify(results)?;
+        let span = results.first().and_then(|result| result.span);
         // DataFusion turns a CASE of booleans into AND and OR, which compute every branch on every row.
         let disguised = data_type == DataType::Boolean
             && results.iter().chain(conditions.iter().skip(1)).any(|value| can_fail(&value.expr));
@@ -267,7 +262,7 @@ impl Binder<'_> {
             conditions.into_iter().map(|value| self.condition(value).map(Box::new)).try_collect()?;
         let branches = conditions.into_iter().zip(&mut results).collect();
         let case = Expr::Case(Case::new(None, branches, results.next()));
-        Ok(Typed::new(if disguised { cast(case, DataType::Boolean) } else { case }, data_type))
+        Ok(Typed { span, ..Typed::new(if disguised { cast(case, DataType::Boolean) } else { case }, data_type) })
     }
 
     fn in_list(&mut self, value: &ast::Expr, list: &[ast::Expr], negated: bool) -> Result<Typed> {
@@ -298,37 +293,21 @@ impl Binder<'_> {
         pattern: &ast::Expr,
         escape: Option<&ast::ValueWithSpan>,
         any_case: bool,
-    ) -> Result<Like> {
+    ) -> Result<Typed> {
         let (value, pattern) = (self.expression(value)?, self.expression(pattern)?);
-        let (value, mut pattern) = (self.implicit(value, &DataType::Utf8)?, self.implicit(pattern, &DataType::Utf8)?);
-        if let Some(escape) = escape {
-            let text = escape.value.clone().into_string().unwrap_or_default();
-            let escape = text.chars().exactly_one().map_err(|_| Error::invalid("ESCAPE takes one character"))?;
-            pattern = kernel(format!("escaped_by_{escape}"), [pattern], DataType::Utf8, move |arrays| {
-                let patterns =
-                    arrays[0].as_string::<i32>().iter().map(|pattern| pattern.map(|p| with_backslashes(p, escape)));
-                Ok(Arc::new(patterns.collect::<arrow::array::StringArray>()))
-            });
-        }
-        Ok(Like::new(false, Box::new(value.expr), Box::new(pattern.expr), None, any_case))
+        let escape =
+            escape.map_or_else(|| "\\".into(), |escape| escape.value.clone().into_string().unwrap_or_default());
+        let escape = escape.chars().exactly_one().map_err(|_| Error::invalid("ESCAPE takes one character"))?;
+        functions::like(self, value, pattern, escape, any_case)
     }
-}
-
-/// The same LIKE pattern with backslash as its escape character, which is the only one that Arrow knows.
-fn with_backslashes(pattern: &str, escape: char) -> String {
-    let mut translated = String::with_capacity(pattern.len());
-    let mut chars = pattern.chars();
-    while let Some(c) = chars.next() {
-        if c == escape || c == '\\' {
-            translated.push('\\');
-        }
-        translated.push(if c == escape { chars.next().unwrap_or(c) } else { c });
-    }
-    translated
 }
 
 fn negate_if(negated: bool, condition: Expr) -> Expr {
-    if negated { !condition } else { condition }
+    match condition {
+        _ if !negated => condition,
+        Expr::Like(like) => Expr::Like(Like { negated: !like.negated, ..like }),
+        _ => !condition,
+    }
 }
 
 /// The name that a column or field lends to the expression that reads it, spelt as the query does.

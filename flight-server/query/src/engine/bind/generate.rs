@@ -149,7 +149,7 @@ impl Binder<'_> {
         let mut fields = Vec::new();
         for key in texts {
             let json = self.copy(&json)?;
-            fields.push(functions::call(self, "get_json_object", vec![json, key])?);
+            fields.push(functions::json_field(self, json, key)?);
         }
         self.rows_of((0..fields.len()).map(|column| format!("c{column}")).collect(), vec![fields])
     }

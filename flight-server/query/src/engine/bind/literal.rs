@@ -1,13 +1,15 @@
 //! Literals and parameters.
 
-use arrow::compute::kernels::cast_utils::parse_interval_month_day_nano;
 use arrow::datatypes::{DataType, TimeUnit};
 use datafusion::common::{Column, ScalarValue};
 use datafusion::logical_expr::Expr;
 use datafusion::logical_expr::expr::Placeholder;
 
 use super::{Binder, Parameters, Typed, excerpt};
-use crate::engine::kernels::cast::parse::{self, Number};
+use crate::engine::functions;
+use crate::engine::kernels::cast::parse;
+use crate::engine::kernels::interval::{Span, Unit};
+use crate::engine::kernels::number::Number;
 use crate::engine::types::{self, MAX_PRECISION};
 use crate::sql::ast;
 use crate::{Error, Result};
@@ -63,7 +65,17 @@ impl Binder<'_> {
             ast::DataType::TimestampNtz(_) => types::timestamp_of(unit(), false),
             _ => types::timestamp_of(unit(), true),
         };
-        Ok(Typed::literal(self.cast(Typed::literal(text), &data_type)?.into_constant()?))
+        let value = match text.trim().to_lowercase().as_str() {
+            "epoch" if data_type == types::timestamp() => Typed::literal(0),
+            "epoch" => Typed::literal("1970-01-01"),
+            "now" => functions::call(self, "now", Vec::new())?,
+            word if let Some(days) = ["yesterday", "today", "tomorrow"].iter().position(|day| *day == word) => {
+                let today = functions::call(self, "current_date", Vec::new())?;
+                functions::call(self, "date_add", vec![today, Typed::literal(days as i32 - 1)])?
+            }
+            _ => Typed::literal(text),
+        };
+        Ok(Typed::literal(self.cast(value, &data_type)?.into_constant()?))
     }
 }
 
@@ -98,9 +110,7 @@ pub(super) fn number(text: &str) -> Result<ScalarValue> {
 }
 
 fn hex(digits: &str) -> Result<Vec<u8>> {
-    let nibbles: Option<Vec<u8>> = digits.chars().map(|c| Some(c.to_digit(16)? as u8)).collect();
-    let nibbles = nibbles.ok_or_else(|| Error::invalid(format!("X'{}' is not hexadecimal", excerpt(&digits))))?;
-    Ok(nibbles.rchunks(2).rev().map(|pair| pair.iter().fold(0, |byte, nibble| byte << 4 | nibble)).collect())
+    functions::unhex(digits).ok_or_else(|| Error::invalid(format!("X'{}' is not hexadecimal", excerpt(&digits))))
 }
 
 pub(super) fn interval(literal: &ast::Interval) -> Result<Typed> {
@@ -108,12 +118,17 @@ pub(super) fn interval(literal: &ast::Interval) -> Result<Typed> {
         ast::Expr::Value(value) => value.value.clone().into_string().unwrap_or_default(),
         _ => String::new(),
     };
-    let invalid = || Error::invalid(format!("'{}' is not an interval. Write it as '1 day 2 hours'", excerpt(&text)));
-    // Arrow would read a number without a unit as months.
-    if !text.trim_end().ends_with(char::is_alphabetic) {
-        return Err(invalid());
-    }
-    Ok(Typed::literal(ScalarValue::IntervalMonthDayNano(Some(
-        parse_interval_month_day_nano(&text).map_err(|_| invalid())?,
-    ))))
+    let units: Vec<_> = literal.leading_field.iter().chain(&literal.last_field).map(ToString::to_string).collect();
+    let span = span(&units)?;
+    functions::interval::literal(&text, span).ok_or_else(|| {
+        let advice = span.map_or_else(|| ". Write it as '1 day 2 hours'".into(), |span| format!(" {}", span.name()));
+        Error::invalid(format!("'{}' is out of range, or not an interval{advice}", excerpt(&text)))
+    })
+}
+
+/// The span of no unit, one, or a first and a last.
+pub(super) fn span(units: &[String]) -> Result<Option<Span>> {
+    let Some((first, last)) = units.first().zip(units.last()) else { return Ok(None) };
+    let span = Unit::named(first).zip(Unit::named(last)).and_then(|(first, last)| Span::new(first, last));
+    span.map(Some).ok_or_else(|| Error::invalid(format!("There is no type INTERVAL {}", units.join(" TO "))))
 }

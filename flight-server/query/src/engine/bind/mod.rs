@@ -12,6 +12,7 @@ mod from;
 mod generate;
 mod grouping;
 mod join;
+mod lambda;
 mod literal;
 mod operators;
 mod padding;
@@ -36,14 +37,17 @@ use datafusion::common::tree_node::{TreeNode, TreeNodeRecursion};
 use datafusion::common::{Column, NullEquality, ScalarValue};
 use datafusion::logical_expr::{Expr, Filter, Join, JoinConstraint, JoinType, LogicalPlan, Projection, lit};
 use itertools::Itertools;
+pub(crate) use lambda::Lambda;
 pub(crate) use literal::parameter_index;
-pub(crate) use operators::{mismatch, negate};
+pub(crate) use operators::{decimal_arithmetic, mismatch, negate};
 pub(crate) use scope::Attribute;
 use scope::Scope;
-pub(crate) use typed::{Typed, kernel};
+pub(crate) use select::without_negative_zero;
+pub(crate) use typed::{Typed, kernel, row_kernel};
 pub(crate) use values::{is_default, plain_values};
 
 use super::source::Sources;
+use super::types;
 use super::zone::Zone;
 use crate::sql::ast;
 use crate::{Error, Result};
@@ -58,6 +62,7 @@ pub(crate) struct Context {
     pub zone: Zone,
     pub catalog: String,
     pub database: String,
+    pub user: Arc<str>,
     pub start_micros: i64,
 }
 
@@ -80,7 +85,8 @@ pub(crate) struct Relation {
 impl Relation {
     /// The columns as the client sees them.
     pub fn schema(&self) -> SchemaRef {
-        let fields = self.columns.iter().map(|column| Field::new(&column.name, column.data_type.clone(), true));
+        let fields =
+            self.columns.iter().map(|column| Field::new(&column.name, types::for_client(&column.data_type), true));
         Arc::new(Schema::new(fields.collect::<Vec<_>>()))
     }
 }
@@ -96,6 +102,8 @@ pub(crate) struct Binder<'a> {
     ctes: Vec<Rc<query::Cte>>,
     /// The outer references that stand for whole expressions of outer columns.
     hoisted: HashMap<Column, Expr>,
+    /// By lower-case name. The innermost are last.
+    lambda_variables: Vec<(String, Typed)>,
     scan_names: HashSet<String>,
     next_id: usize,
     relations: usize,
@@ -113,6 +121,7 @@ impl<'a> Binder<'a> {
             scopes: Vec::new(),
             ctes: Vec::new(),
             hoisted: HashMap::new(),
+            lambda_variables: Vec::new(),
             scan_names: HashSet::new(),
             next_id: 0,
             relations: 0,
@@ -154,6 +163,7 @@ impl<'a> Binder<'a> {
         let unique = self.unique_name(name);
         let attribute = Attribute {
             char_length: value.char_length,
+            span: value.span,
             ..Attribute::new(name, Column::new_unqualified(&unique), value.data_type)
         };
         (attribute, value.expr.alias(unique))

@@ -9,6 +9,7 @@ use itertools::Itertools;
 use super::subquery::is_subquery;
 use super::{Binder, Typed, holds, kernel, literal, padding};
 use crate::engine::kernels::arithmetic::{self, Operation};
+use crate::engine::kernels::interval::{Span, is_interval};
 use crate::engine::{functions, types};
 use crate::sql::ast::{self, BinaryOperator as Op, UnaryOperator};
 use crate::{Error, Result};
@@ -78,7 +79,7 @@ impl Binder<'_> {
             (UnaryOperator::Not | UnaryOperator::BangNot, _) => Ok(Typed::boolean(!self.predicate(operand)?)),
             (UnaryOperator::Plus | UnaryOperator::Minus, _) => {
                 let value = self.expression(operand)?;
-                let value = if value.data_type == types::INTERVAL { value } else { self.numeric(value)? };
+                let value = self.signed(value)?;
                 Ok(if op == UnaryOperator::Plus { value } else { negate(value) })
             }
             (UnaryOperator::BitwiseNot, _) => {
@@ -92,6 +93,11 @@ impl Binder<'_> {
     /// A number as it is, and a string or NULL as a DOUBLE.
     pub fn numeric(&mut self, value: Typed) -> Result<Typed> {
         if value.data_type.is_numeric() { Ok(value) } else { self.implicit(value, &DataType::Float64) }
+    }
+
+    /// A number or an interval.
+    pub fn signed(&mut self, value: Typed) -> Result<Typed> {
+        if is_interval(&value.data_type) { Ok(value) } else { self.numeric(value) }
     }
 
     pub(super) fn comparison(&mut self, left: &ast::Expr, operator: Operator, right: &ast::Expr) -> Result<Typed> {
@@ -112,6 +118,9 @@ impl Binder<'_> {
 
     fn bitwise(&mut self, left: Typed, operator: Operator, right: Typed) -> Result<Typed> {
         let (operands, data_type) = self.unify(vec![left, right])?;
+        if data_type.is_null() {
+            return Typed::null(&DataType::Int32);
+        }
         if !data_type.is_integer() {
             return Err(Error::invalid(format!("Bitwise operators take integers, not {}", types::name(&data_type))));
         }
@@ -121,7 +130,7 @@ impl Binder<'_> {
 
     pub fn arithmetic(&mut self, left: Typed, operation: Operation, right: Typed) -> Result<Typed> {
         if left.data_type.is_temporal() || right.data_type.is_temporal() {
-            return functions::date_arithmetic(self, left, operation, right);
+            return functions::time_arithmetic(self, left, operation, right);
         }
         let common = match types::common(&left.data_type, &right.data_type) {
             Some(DataType::Null | DataType::Utf8) => DataType::Float64,
@@ -152,7 +161,7 @@ impl Binder<'_> {
         self.cast(value, &data_type)
     }
 
-    fn integer_divide(&mut self, left: Typed, right: Typed) -> Result<Typed> {
+    pub fn integer_divide(&mut self, left: Typed, right: Typed) -> Result<Typed> {
         match types::common(&left.data_type, &right.data_type) {
             Some(DataType::Decimal128(..)) => {
                 let (dividend, divisor) = (self.copy(&left)?, self.copy(&right)?);
@@ -165,14 +174,28 @@ impl Binder<'_> {
                 let operands = [self.cast(left, &DataType::Int64)?, self.cast(right, &DataType::Int64)?];
                 Ok(kernel("div", operands, DataType::Int64, |arrays| Operation::Divide.apply(&arrays[0], &arrays[1])))
             }
-            _ => Err(Error::invalid("DIV takes integers or decimals")),
+            Some(common) if Span::widest(&common).is_some() => functions::interval::divide(self, left, right),
+            _ => Err(Error::invalid("DIV takes integers, decimals or intervals")),
         }
     }
 }
 
 /// Whether `expr` has one of the operations that queries commonly guard against bad values.
 pub(super) fn can_fail(expr: &Expr) -> bool {
-    const FALLIBLE: [&str; 4] = ["div", "remainder", "element_from", "cast_as"];
+    const FALLIBLE: [&str; 12] = [
+        "div",
+        "remainder",
+        "element_from",
+        "cast_as",
+        "parse_",
+        "make_",
+        "to_number",
+        "to_binary",
+        "url_decode",
+        "elt",
+        "raise_error",
+        "assert_true",
+    ];
     holds(
         expr,
         |node| matches!(node, Expr::ScalarFunction(call) if FALLIBLE.iter().any(|name| call.name().starts_with(name))),
@@ -195,15 +218,15 @@ fn guards<'a>(term: &Expr, earlier: &'a [Expr]) -> Vec<&'a Expr> {
 }
 
 pub(crate) fn negate(value: Typed) -> Typed {
-    let data_type = value.data_type.clone();
-    kernel("negative", [value], data_type, |arrays| arithmetic::negate(&arrays[0]))
+    let (data_type, span) = (value.data_type.clone(), value.span);
+    Typed { span, ..kernel("negative", [value], data_type, |arrays| arithmetic::negate(&arrays[0])) }
 }
 
 fn decimal_parts(value: &Typed) -> (u8, i8) {
     types::as_decimal(&value.data_type).unwrap_or((types::MAX_PRECISION, 0))
 }
 
-pub(super) fn decimal_arithmetic(left: Typed, operation: Operation, right: Typed, result: (u8, i8)) -> Typed {
+pub(crate) fn decimal_arithmetic(left: Typed, operation: Operation, right: Typed, result: (u8, i8)) -> Typed {
     let data_type = DataType::Decimal128(result.0, result.1);
     kernel(operation.name(), [left, right], data_type, move |arrays| {
         operation.on_decimals(&arrays[0], &arrays[1], result)
@@ -211,6 +234,6 @@ pub(super) fn decimal_arithmetic(left: Typed, operation: Operation, right: Typed
 }
 
 pub(crate) fn mismatch(left: &Typed, operation: Operation, right: &Typed) -> Error {
-    let (left, right) = (types::name(&left.data_type), types::name(&right.data_type));
+    let (left, right) = (left.type_name(), right.type_name());
     Error::invalid(format!("The operation `{}` does not take {left} and {right}", operation.name()))
 }

@@ -11,6 +11,7 @@ use paimon_storage::names::{did_you_mean, same_name};
 use super::padding::padded;
 use super::subquery::outer_reference;
 use super::{Binder, Typed};
+use crate::engine::kernels::interval::Span;
 use crate::sql::ast;
 use crate::{Error, Result};
 
@@ -24,13 +25,22 @@ pub(crate) struct Attribute {
     pub column: Column,
     pub data_type: DataType,
     pub char_length: Option<u32>,
+    pub span: Option<Span>,
     /// One side's copy of a USING column, which only a qualified name reaches.
     pub hidden: bool,
 }
 
 impl Attribute {
     pub(super) fn new(name: &str, column: Column, data_type: DataType) -> Self {
-        Self { qualifier: Arc::default(), name: name.to_owned(), column, data_type, char_length: None, hidden: false }
+        Self {
+            qualifier: Arc::default(),
+            name: name.to_owned(),
+            column,
+            data_type,
+            char_length: None,
+            span: None,
+            hidden: false,
+        }
     }
 
     pub(super) fn value(&self) -> Typed {
@@ -38,6 +48,7 @@ impl Attribute {
             expr: Expr::Column(self.column.clone()),
             data_type: self.data_type.clone(),
             char_length: self.char_length,
+            span: self.span,
         }
     }
 
@@ -121,6 +132,9 @@ impl Binder<'_> {
     }
 
     fn find(&self, parts: &[&str]) -> Result<Option<(Typed, usize)>> {
+        if let Some((_, variable)) = self.lambda_variables.iter().rfind(|(name, _)| same_name(name, parts[0])) {
+            return Ok(Some((variable.clone(), 1)));
+        }
         let Some((own, outer)) = self.scopes.split_last() else { return Ok(None) };
         let alias = || Ok::<_, Error>(own.alias(parts[0])?.map(|value| (value.clone(), 1)));
         if own.aliases_first

@@ -195,7 +195,7 @@ impl Binder<'_> {
     }
 
     /// The columns of a table, or the fields of a struct.
-    fn star(&mut self, qualifier: &[String]) -> Result<Items> {
+    pub(super) fn star(&mut self, qualifier: &[String]) -> Result<Items> {
         let qualifier: Vec<&str> = qualifier.iter().map(String::as_str).collect();
         let columns = self.scope()?.columns.iter().filter(|column| column.is_under(&qualifier));
         let items: Items = columns.map(|column| (column.name.clone(), padded(column.value()))).collect();
@@ -295,7 +295,7 @@ pub(super) fn ordered(value: Typed) -> Result<Typed> {
 }
 
 /// The same value with one zero instead of two, for the operators that compare floats by their bits.
-pub(super) fn without_negative_zero(value: Typed) -> Typed {
+pub(crate) fn without_negative_zero(value: Typed) -> Typed {
     let data_type = value.data_type.clone();
     if !data_type.is_floating() {
         return value;

@@ -110,7 +110,9 @@ impl Binder<'_> {
                         types::name(key)
                     )));
                 }
-                self.constant(offset, &DataType::Utf8)
+                let distance = self.expression(offset)?;
+                let distance = if key.is_temporal() { self.cast(distance, &types::INTERVAL)? } else { distance };
+                self.cast(distance, &DataType::Utf8)?.into_constant()
             }
             Some(offset) => Ok(ScalarValue::from(self.row_count(offset, "A frame's offset")?.unwrap_or(0) as u64)),
         };

@@ -1,63 +1,120 @@
 //! Functions of numbers.
 
+use std::f64::consts::{E, LN_2, PI, TAU};
 use std::sync::Arc;
 
 use arrow::array::{ArrayRef, AsArray, BooleanArray};
-use arrow::compute::binary;
-use arrow::datatypes::{DataType, Decimal128Type, Float64Type};
-use datafusion::common::ScalarValue;
+use arrow::datatypes::DataType::{self, Boolean, Float64, Int32, Int64};
+use arrow::datatypes::Float64Type;
 use datafusion::functions::math;
 use datafusion::logical_expr::Operator;
 
-use super::{Function, exactly, one};
-use crate::engine::bind::{Binder, Typed, kernel, negate};
-use crate::engine::kernels::arithmetic::{Operation, divide_half_up};
-use crate::engine::kernels::cast::parse::Number;
-use crate::engine::types::{self, MAX_PRECISION};
+use super::call::ANY;
+use super::{Call, Function, interval};
+use crate::engine::bind::{Binder, Typed, negate};
+use crate::engine::kernels::arithmetic::Operation;
+use crate::engine::kernels::cast::CastMode;
+use crate::engine::kernels::interval::{Span, is_interval};
+use crate::engine::kernels::rows::{Row, Value, checked, ok};
+use crate::engine::types;
 use crate::{Error, Result};
 
 pub(super) const FUNCTIONS: &[Function] = &[
-    Function(&["abs"], 1..=1, |b, a| b.numeric(one(a)?).and_then(|value| b.builtin(math::abs(), vec![value]))),
-    Function(&["negative"], 1..=1, |b, a| b.numeric(one(a)?).map(negate)),
-    Function(&["mod"], 2..=2, |b, a| exactly(a).and_then(|[x, y]| b.arithmetic(x, Operation::Remainder, y))),
-    Function(&["pmod"], 2..=2, pmod),
-    Function(&["round"], 1..=2, round),
-    Function(&["floor"], 1..=1, |b, a| to_whole(b, one(a)?, false)),
-    Function(&["ceil", "ceiling"], 1..=1, |b, a| to_whole(b, one(a)?, true)),
-    Function(&["sign", "signum"], 1..=1, |b, a| real(b, "sign", a, |x| Some(if x == 0.0 { x } else { x.signum() }))),
-    Function(&["sqrt"], 1..=1, |b, a| real(b, "sqrt", a, |x| Some(x.sqrt()))),
-    Function(&["cbrt"], 1..=1, |b, a| real(b, "cbrt", a, |x| Some(x.cbrt()))),
-    Function(&["exp"], 1..=1, |b, a| real(b, "exp", a, |x| Some(x.exp()))),
-    Function(&["ln", "log"], 1..=1, |b, a| real(b, "ln", a, |x| positive(x).map(f64::ln))),
-    Function(&["log10"], 1..=1, |b, a| real(b, "log10", a, |x| positive(x).map(f64::log10))),
-    Function(&["log2"], 1..=1, |b, a| real(b, "log2", a, |x| positive(x).map(f64::log2))),
-    Function(&["sin"], 1..=1, |b, a| real(b, "sin", a, |x| Some(x.sin()))),
-    Function(&["cos"], 1..=1, |b, a| real(b, "cos", a, |x| Some(x.cos()))),
-    Function(&["tan"], 1..=1, |b, a| real(b, "tan", a, |x| Some(x.tan()))),
-    Function(&["asin"], 1..=1, |b, a| real(b, "asin", a, |x| Some(x.asin()))),
-    Function(&["acos"], 1..=1, |b, a| real(b, "acos", a, |x| Some(x.acos()))),
-    Function(&["atan"], 1..=1, |b, a| real(b, "atan", a, |x| Some(x.atan()))),
-    Function(&["degrees"], 1..=1, |b, a| real(b, "degrees", a, |x| Some(x.to_degrees()))),
-    Function(&["radians"], 1..=1, |b, a| real(b, "radians", a, |x| Some(x.to_radians()))),
-    Function(&["pow", "power"], 2..=2, |b, a| {
-        Ok(kernel("pow", b.implicit_all(a, &[DataType::Float64, DataType::Float64])?, DataType::Float64, |a| {
-            let (base, exponent) = (a[0].as_primitive::<Float64Type>(), a[1].as_primitive::<Float64Type>());
-            Ok(Arc::new(binary::<_, _, _, Float64Type>(base, exponent, |x, y| positive_nan(x.powf(y)))?))
-        }))
+    Function("abs", "number", |b, mut c| {
+        let (span, data_type) = (c.arguments[0].span, c.type_of(0));
+        if Span::widest(&data_type).is_some() {
+            return Ok(Typed { span, ..c.rows(b, &[ANY], data_type, |r| checked(r.int(0).checked_abs()))? });
+        }
+        b.numeric(c.one()?).and_then(|value| b.builtin(math::abs(), vec![value]))
     }),
-    Function(&["isnan"], 1..=1, |b, a| {
-        Ok(kernel("isnan", b.implicit_all(a, &[DataType::Float64])?, DataType::Boolean, |a| {
+    Function("negative", "number", |b, mut c| b.signed(c.one()?).map(negate)),
+    Function("positive", "number", |b, mut c| b.signed(c.one()?)),
+    Function("sign signum", "number", |b, mut c| {
+        if Span::widest(&c.type_of(0)).is_some() {
+            c = c.one().map(|value| c.with([interval::count(value)]))?;
+        }
+        real(b, c, |x| if x == 0.0 { x } else { x.signum() })
+    }),
+    Function("mod", "dividend, divisor", |b, mut c| {
+        c.take().and_then(|[x, y]| b.arithmetic(x, Operation::Remainder, y))
+    }),
+    Function("div", "dividend, divisor", |b, mut c| c.take().and_then(|[x, y]| b.integer_divide(x, y))),
+    Function("pmod", "dividend, divisor", pmod),
+    Function("try_add", "left, right", |b, c| attempt(b, c, Operation::Add)),
+    Function("try_subtract", "left, right", |b, c| attempt(b, c, Operation::Subtract)),
+    Function("try_multiply", "left, right", |b, c| attempt(b, c, Operation::Multiply)),
+    Function("try_divide", "dividend, divisor", |b, c| attempt(b, c, Operation::Divide)),
+    Function("sqrt", "number", |b, c| real(b, c, f64::sqrt)),
+    Function("cbrt", "number", |b, c| real(b, c, f64::cbrt)),
+    Function("exp", "number", |b, c| real(b, c, f64::exp)),
+    Function("expm1", "number", |b, c| real(b, c, f64::exp_m1)),
+    Function("ln", "number", |b, c| logarithm(b, c, 0.0, f64::ln)),
+    Function("log10", "number", |b, c| logarithm(b, c, 0.0, f64::log10)),
+    Function("log2", "number", |b, c| logarithm(b, c, 0.0, |x| x.ln() / LN_2)),
+    Function("log1p", "number", |b, c| logarithm(b, c, -1.0, f64::ln_1p)),
+    Function("log", "[base], number", |b, c| match c.len() {
+        1 => logarithm(b, c, 0.0, f64::ln),
+        _ => c.rows(b, &[Float64], Float64, |r| match (r.double(0), r.double(1)) {
+            (base, x) if base <= 0.0 || x <= 0.0 => Ok(Value::Null),
+            (base, x) => ok(x.ln() / base.ln()),
+        }),
+    }),
+    Function("sin", "radians", |b, c| real(b, c, f64::sin)),
+    Function("cos", "radians", |b, c| real(b, c, f64::cos)),
+    Function("tan", "radians", |b, c| real(b, c, f64::tan)),
+    Function("cot", "radians", |b, c| real(b, c, |x| 1.0 / x.tan())),
+    Function("sec", "radians", |b, c| real(b, c, |x| 1.0 / x.cos())),
+    Function("csc", "radians", |b, c| real(b, c, |x| 1.0 / x.sin())),
+    Function("asin", "number", |b, c| real(b, c, f64::asin)),
+    Function("acos", "number", |b, c| real(b, c, f64::acos)),
+    Function("atan", "number", |b, c| real(b, c, f64::atan)),
+    Function("sinh", "number", |b, c| real(b, c, f64::sinh)),
+    Function("cosh", "number", |b, c| real(b, c, f64::cosh)),
+    Function("tanh", "number", |b, c| real(b, c, f64::tanh)),
+    // Spark's own formulas, which overflow and round where the library's do not.
+    Function("asinh", "number", |b, c| {
+        real(b, c, |x| if x.is_infinite() { x } else { (x + (x * x + 1.0).sqrt()).ln() })
+    }),
+    Function("acosh", "number", |b, c| real(b, c, |x| (x + (x * x - 1.0).sqrt()).ln())),
+    Function("atanh", "number", |b, c| real(b, c, |x| 0.5 * (x.ln_1p() - (-x).ln_1p()))),
+    Function("degrees", "radians", |b, c| real(b, c, f64::to_degrees)),
+    Function("radians", "degrees", |b, c| real(b, c, f64::to_radians)),
+    Function("rint", "number", |b, c| real(b, c, f64::round_ties_even)),
+    Function("atan2", "y, x", |b, c| {
+        c.rows(b, &[Float64], Float64, |r| ok((r.double(0) + 0.0).atan2(r.double(1) + 0.0)))
+    }),
+    Function("hypot", "x, y", |b, c| c.rows(b, &[Float64], Float64, |r| ok(r.double(0).hypot(r.double(1))))),
+    Function("pow power", "base, exponent", |b, c| {
+        c.rows(b, &[Float64], Float64, |r| match (r.double(0), r.double(1)) {
+            // C gives 1 for these.
+            (base, exponent) if base.abs() == 1.0 && !exponent.is_finite() => ok(f64::NAN),
+            (base, exponent) => ok(base.powf(exponent)),
+        })
+    }),
+    Function("isnan", "number", |b, c| {
+        c.cast(b, &[Float64])?.arrays(Boolean, |a| {
             let values = a[0].as_primitive::<Float64Type>().iter();
             Ok(Arc::new(values.map(|value| Some(value.is_some_and(f64::is_nan))).collect::<BooleanArray>()))
-        }))
+        })
     }),
-    Function(&["pi"], 0..=0, |_, _| Ok(Typed::literal(std::f64::consts::PI))),
-    Function(&["rand", "random"], 0..=0, |b, a| b.builtin(math::random(), a)),
+    Function("factorial", "number", |b, c| c.builtin(b, &[Int32], datafusion_spark::function::math::factorial())),
+    Function("width_bucket", "value, low, high, buckets", |b, mut c| {
+        c.arguments = c.arguments.into_iter().map(interval::count).collect();
+        c.rows(b, &[Float64, Float64, Float64, Int64], Int64, width_bucket)
+    }),
+    Function("pi", "", |_, _| Ok(Typed::literal(PI))),
+    Function("e", "", |_, _| Ok(Typed::literal(E))),
+    Function("rand random", "[seed]", |b, c| unseeded(c)?.builtin(b, &[], math::random())),
+    Function("randn", "[seed]", |b, c| {
+        let uniform = [b.builtin(math::random(), Vec::new())?, b.builtin(math::random(), Vec::new())?];
+        let normal = |u: f64, v: f64| (-2.0 * (1.0 - u).ln()).sqrt() * (TAU * v).cos();
+        unseeded(c)?.with(uniform).rows(b, &[Float64], Float64, move |r| ok(normal(r.double(0), r.double(1))))
+    }),
 ];
 
-/// Spark's logarithms are NULL at and below zero.
-fn positive(x: f64) -> Option<f64> {
-    (x > 0.0 || x.is_nan()).then_some(x)
+/// Spark's numbers for a seed depend on how it splits the rows, so they cannot be repeated here.
+fn unseeded(call: Call) -> Result<Call> {
+    if call.arguments.is_empty() { Ok(call) } else { Err(Error::unsupported("A seed (use hash or xxhash64 of a key)")) }
 }
 
 /// Arrow sorts a negative NaN below every number.
@@ -65,92 +122,58 @@ fn positive_nan(x: f64) -> f64 {
     if x.is_nan() { f64::NAN } else { x }
 }
 
-fn real(
-    binder: &mut Binder,
-    name: &str,
-    arguments: Vec<Typed>,
-    function: impl Fn(f64) -> Option<f64> + Send + Sync + 'static,
-) -> Result<Typed> {
-    Ok(kernel(name, binder.implicit_all(arguments, &[DataType::Float64])?, DataType::Float64, move |a| {
-        Ok(Arc::new(a[0].as_primitive::<Float64Type>().unary_opt::<_, Float64Type>(|x| function(x).map(positive_nan))))
-    }))
-}
-
-fn on_unscaled(
-    name: &str,
-    value: Typed,
-    result: DataType,
-    function: impl Fn(i128) -> Option<i128> + Send + Sync + 'static,
-) -> Typed {
-    kernel(name, [value], result.clone(), move |a| {
-        let overflow =
-            || Error::invalid(format!("Arithmetic overflow: the result does not fit in {}", types::name(&result)));
-        let values = a[0]
-            .as_primitive::<Decimal128Type>()
-            .try_unary::<_, Decimal128Type, _>(|v| function(v).ok_or_else(overflow));
-        Ok(Arc::new(values?.with_data_type(result.clone())) as ArrayRef)
+fn real(binder: &mut Binder, call: Call, function: fn(f64) -> f64) -> Result<Typed> {
+    call.cast(binder, &[Float64])?.arrays(Float64, move |a| {
+        Ok(Arc::new(a[0].as_primitive::<Float64Type>().unary::<_, Float64Type>(|x| positive_nan(function(x)))))
     })
 }
 
-fn pmod(binder: &mut Binder, arguments: Vec<Typed>) -> Result<Typed> {
-    let [value, modulus] = exactly(arguments)?;
+/// NULL at and below `pole`.
+fn logarithm(binder: &mut Binder, call: Call, pole: f64, function: fn(f64) -> f64) -> Result<Typed> {
+    call.cast(binder, &[Float64])?.arrays(Float64, move |a| -> Result<ArrayRef> {
+        let value = |x: f64| if x <= pole { None } else { Some(positive_nan(function(x))) };
+        Ok(Arc::new(a[0].as_primitive::<Float64Type>().unary_opt::<_, Float64Type>(value)))
+    })
+}
+
+fn pmod(binder: &mut Binder, mut call: Call) -> Result<Typed> {
+    let [value, modulus] = call.take()?;
     let (divisor, addend) = (binder.copy(&modulus)?, binder.copy(&modulus)?);
     let remainder = binder.arithmetic(value, Operation::Remainder, divisor)?;
     let (tested, shifted) = (binder.copy(&remainder)?, binder.copy(&remainder)?);
     let is_negative = binder.compare(tested, Operator::Lt, Typed::literal(0i8))?;
     let shifted = binder.arithmetic(shifted, Operation::Add, addend)?;
     let shifted = binder.arithmetic(shifted, Operation::Remainder, modulus)?;
+    let shifted = binder.cast(shifted, &remainder.data_type)?;
     binder.case(vec![(is_negative, shifted)], Some(remainder))
 }
 
-/// Rounds a half away from zero.
-fn round(binder: &mut Binder, mut arguments: Vec<Typed>) -> Result<Typed> {
-    let value = binder.numeric(arguments.remove(0))?;
-    let places = binder.implicit(arguments.pop().unwrap_or(Typed::literal(0)), &DataType::Int32)?;
-    let places = match places.as_literal() {
-        Some(ScalarValue::Int32(Some(places))) if places.unsigned_abs() < MAX_PRECISION.into() => *places as i8,
-        Some(ScalarValue::Int32(None)) => return Typed::null(&value.data_type),
-        _ => return Err(Error::invalid("The number of places must be a constant from -37 to 37")),
-    };
-    let (name, data_type) = (format!("round_to_{places}"), value.data_type.clone());
-    let Some((precision, scale)) = types::as_decimal(&data_type) else {
-        let single = data_type == DataType::Float32;
-        let rounded = real(binder, &format!("{name}_{data_type}"), vec![value], move |x| {
-            // Spark rounds the digits that it would print, not the binary value.
-            let digits = if single { format!("{:e}", x as f32) } else { format!("{x:e}") };
-            let unscaled = Number::parse(&digits).and_then(|number| number.to_decimal(MAX_PRECISION, places));
-            unscaled.map_or(Some(x), |unscaled| format!("{unscaled}e{}", -places).parse().ok())
-        })?;
-        return binder.cast(rounded, &data_type);
-    };
-    let whole = precision as i8 - scale + 1;
-    let (precision, kept) =
-        if places < 0 { (whole.max(1 - places), 0) } else { (whole + scale.min(places), scale.min(places)) };
-    let precision = (precision as u8).min(MAX_PRECISION);
-    let decimal = binder.cast(value, &DataType::Decimal128((whole - 1 + scale) as u8, scale))?;
-    let (down, up) = (10i128.checked_pow((scale - places).max(0) as u32), 10i128.pow((-places).max(0) as u32));
-    let rounded = on_unscaled(&name, decimal, DataType::Decimal128(precision, kept), move |unscaled| {
-        let rounded = down.map_or(Some(0), |down| divide_half_up(unscaled, down))?.checked_mul(up)?;
-        (rounded.unsigned_abs() < 10u128.pow(precision.into())).then_some(rounded)
-    });
-    if data_type.is_integer() { binder.cast(rounded, &data_type) } else { Ok(rounded) }
+/// NULL where the operation fails, or a string is no number.
+fn attempt(binder: &mut Binder, mut call: Call, operation: Operation) -> Result<Typed> {
+    let [mut left, mut right] = call.take()?;
+    if let Some(number) = types::common(&left.data_type, &right.data_type).filter(DataType::is_numeric) {
+        let mut read = |value: Typed| match value.data_type {
+            DataType::Utf8 => binder.cast_as(value, &number, CastMode::Try),
+            _ => Ok(value),
+        };
+        (left, right) = (read(left)?, read(right)?);
+    }
+    if operation == Operation::Divide && right.as_literal().is_none() && !is_interval(&right.data_type) {
+        // Zeros are too common to be found by failing.
+        right = super::call(binder, "nullif", vec![right, Typed::literal(0i8)])?;
+    }
+    Ok(binder.arithmetic(left, operation, right)?.lenient())
 }
 
-fn to_whole(binder: &mut Binder, value: Typed, up: bool) -> Result<Typed> {
-    let name = if up { "ceil" } else { "floor" };
-    let value = binder.numeric(value)?;
-    match value.data_type {
-        DataType::Decimal128(_, 0) => Ok(value),
-        DataType::Decimal128(precision, scale) => {
-            let (unit, result) = (10i128.pow(scale as u32), DataType::Decimal128(precision - scale as u8 + 1, 0));
-            Ok(on_unscaled(name, value, result, move |v| {
-                Some(if up { -(-v).div_euclid(unit) } else { v.div_euclid(unit) })
-            }))
-        }
-        DataType::Float32 | DataType::Float64 => {
-            let whole = real(binder, name, vec![value], move |x| Some(if up { x.ceil() } else { x.floor() }))?;
-            binder.cast(whole, &DataType::Int64)
-        }
-        _ => binder.cast(value, &DataType::Int64),
+fn width_bucket<'a>(row: &Row<'a>) -> Result<Value<'a>> {
+    let (value, low, high, buckets) = (row.double(0), row.double(1), row.double(2), row.int(3));
+    if !(1..i64::MAX).contains(&buckets) || value.is_nan() || low == high || !low.is_finite() || !high.is_finite() {
+        return Ok(Value::Null);
     }
+    let (before, after) = if low < high { (value < low, value >= high) } else { (value > low, value <= high) };
+    ok(match (before, after) {
+        (true, _) => 0,
+        (_, true) => buckets + 1,
+        _ => ((buckets as f64 * (value - low) / (high - low)) as i64).wrapping_add(1),
+    })
 }

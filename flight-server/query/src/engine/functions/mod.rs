@@ -1,116 +1,155 @@
-//! Spark's functions by name. One of DataFusion's is listed only where it gives Spark's answers.
+//! Spark's functions by name, a module per family. One of DataFusion's is used only where it gives Spark's answers.
 
-mod collection;
+mod aggregate;
+mod array;
+mod bits;
+mod call;
 mod conditional;
+mod csv;
 mod datetime;
+mod encoding;
+mod general;
+mod higher_order;
+pub(crate) mod interval;
+mod json;
+mod map;
 mod math;
+mod number_text;
+mod printf;
+mod regex;
+mod rounding;
+mod sequence;
+mod statistics;
 mod string;
+mod time_arithmetic;
+mod time_text;
+mod url;
+mod window;
 
-use std::ops::RangeInclusive;
+use std::collections::BTreeMap;
+use std::sync::LazyLock;
 
-use arrow::datatypes::DataType;
-pub(crate) use collection::make_struct;
-pub(crate) use datetime::date_arithmetic;
+pub(crate) use call::{Call, Clauses};
+pub(crate) use encoding::unhex;
+pub(crate) use general::make_struct;
+use itertools::Itertools;
+pub(crate) use json::json_field;
 use paimon_storage::names::did_you_mean;
+pub(crate) use string::like;
+pub(crate) use time_arithmetic::time_arithmetic;
 
 use super::bind::{Binder, Typed};
-use super::types;
 use crate::{Error, Result};
 
-const MANY: usize = usize::MAX;
+/// Its names, its parameters, and how a call is built. Brackets mark an optional parameter, `...` any number more,
+/// and an arrow a lambda.
+struct Function(&'static str, &'static str, fn(&mut Binder, Call) -> Result<Typed>);
 
-/// Its names, how many arguments it takes, and how a call is built from that many.
-struct Function(&'static [&'static str], RangeInclusive<usize>, fn(&mut Binder, Vec<Typed>) -> Result<Typed>);
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Kind {
+    Scalar,
+    Aggregate,
+    Window,
+}
 
-/// The binder builds these itself.
-pub(crate) const AGGREGATES: &[&str] = &[
-    "any_value",
-    "array_agg",
-    "avg",
-    "bool_and",
-    "bool_or",
-    "collect_list",
-    "collect_set",
-    "count",
-    "count_if",
-    "every",
-    "first",
-    "first_value",
-    "last",
-    "last_value",
-    "max",
-    "mean",
-    "min",
-    "std",
-    "stddev",
-    "stddev_pop",
-    "stddev_samp",
-    "sum",
-    "var_pop",
-    "var_samp",
-    "variance",
+const FAMILIES: &[(&str, Kind, &[Function])] = &[
+    ("aggregate", Kind::Aggregate, aggregate::FUNCTIONS),
+    ("aggregate", Kind::Aggregate, statistics::FUNCTIONS),
+    ("window", Kind::Window, window::FUNCTIONS),
+    ("array", Kind::Scalar, array::FUNCTIONS),
+    ("bitwise", Kind::Scalar, bits::FUNCTIONS),
+    ("conditional", Kind::Scalar, conditional::FUNCTIONS),
+    ("CSV", Kind::Scalar, csv::FUNCTIONS),
+    ("date and time", Kind::Scalar, datetime::FUNCTIONS),
+    ("date and time", Kind::Scalar, time_arithmetic::FUNCTIONS),
+    ("date and time", Kind::Scalar, time_text::FUNCTIONS),
+    ("encoding and hash", Kind::Scalar, encoding::FUNCTIONS),
+    ("general", Kind::Scalar, general::FUNCTIONS),
+    ("higher-order", Kind::Scalar, higher_order::FUNCTIONS),
+    ("interval", Kind::Scalar, interval::FUNCTIONS),
+    ("JSON", Kind::Scalar, json::FUNCTIONS),
+    ("map", Kind::Scalar, map::FUNCTIONS),
+    ("number", Kind::Scalar, math::FUNCTIONS),
+    ("number", Kind::Scalar, rounding::FUNCTIONS),
+    ("formatting", Kind::Scalar, number_text::FUNCTIONS),
+    ("formatting", Kind::Scalar, printf::FUNCTIONS),
+    ("regular expression", Kind::Scalar, regex::FUNCTIONS),
+    ("string", Kind::Scalar, string::FUNCTIONS),
+    ("URL", Kind::Scalar, url::FUNCTIONS),
+    ("query", Kind::Scalar, general::OF_QUERIES),
 ];
 
-const GENERAL: &[Function] = &[
-    Function(&["current_catalog"], 0..=0, |b, _| Ok(Typed::literal(b.context.catalog.as_str()))),
-    Function(&["current_database", "current_schema"], 0..=0, |b, _| Ok(Typed::literal(b.context.database.as_str()))),
-    Function(&["typeof"], 1..=1, |_, a| Ok(Typed::literal(types::name(&a[0].data_type)))),
-    Function(&["boolean"], 1..=1, |b, a| b.cast(one(a)?, &DataType::Boolean)),
-    Function(&["tinyint"], 1..=1, |b, a| b.cast(one(a)?, &DataType::Int8)),
-    Function(&["smallint"], 1..=1, |b, a| b.cast(one(a)?, &DataType::Int16)),
-    Function(&["int"], 1..=1, |b, a| b.cast(one(a)?, &DataType::Int32)),
-    Function(&["bigint"], 1..=1, |b, a| b.cast(one(a)?, &DataType::Int64)),
-    Function(&["float"], 1..=1, |b, a| b.cast(one(a)?, &DataType::Float32)),
-    Function(&["double"], 1..=1, |b, a| b.cast(one(a)?, &DataType::Float64)),
-    Function(&["decimal"], 1..=1, |b, a| b.cast(one(a)?, &DataType::Decimal128(10, 0))),
-    Function(&["string"], 1..=1, |b, a| b.cast(one(a)?, &DataType::Utf8)),
-    Function(&["binary"], 1..=1, |b, a| b.cast(one(a)?, &DataType::Binary)),
-    Function(&["date"], 1..=1, |b, a| b.cast(one(a)?, &DataType::Date32)),
-    Function(&["timestamp"], 1..=1, |b, a| b.cast(one(a)?, &types::timestamp())),
-];
+#[derive(Clone, Copy)]
+struct Entry {
+    family: &'static str,
+    kind: Kind,
+    function: &'static Function,
+}
 
-fn all() -> impl Iterator<Item = &'static Function> {
-    [GENERAL, collection::FUNCTIONS, conditional::FUNCTIONS, datetime::FUNCTIONS, math::FUNCTIONS, string::FUNCTIONS]
-        .into_iter()
-        .flatten()
+static BY_NAME: LazyLock<BTreeMap<&str, Entry>> = LazyLock::new(|| {
+    let entries = FAMILIES
+        .iter()
+        .flat_map(|&(family, kind, all)| all.iter().map(move |function| Entry { family, kind, function }));
+    entries.flat_map(|entry| entry.function.0.split(' ').map(move |name| (name, entry))).collect()
+});
+
+fn find(name: &str) -> Result<Entry> {
+    BY_NAME.get(name).copied().ok_or_else(|| {
+        Error::invalid(format!(
+            "The function `{name}` does not exist or is not supported.{}",
+            did_you_mean(name, names())
+        ))
+    })
+}
+
+pub(crate) fn names() -> impl Iterator<Item = &'static str> {
+    BY_NAME.keys().copied()
+}
+
+/// The lines of DESCRIBE FUNCTION.
+pub(crate) fn describe(name: &str) -> Result<Vec<String>> {
+    let name = name.to_lowercase();
+    let Entry { family, function: Function(names, parameters, _), .. } = find(&name)?;
+    let mut lines =
+        vec![format!("Function: {name}"), format!("Class: {family}"), format!("Usage: {name}({parameters})")];
+    if names.contains(' ') {
+        lines.push(format!("Synonyms: {}", names.split(' ').filter(|other| *other != name).join(", ")));
+    }
+    Ok(lines)
+}
+
+pub(crate) fn is_aggregate(name: &str) -> bool {
+    BY_NAME.get(name).is_some_and(|entry| entry.kind == Kind::Aggregate)
 }
 
 /// Calls the scalar function of this lower-case name.
 pub(crate) fn call(binder: &mut Binder, name: &str, arguments: Vec<Typed>) -> Result<Typed> {
-    let Some(Function(_, arity, bind)) = all().find(|function| function.0.contains(&name)) else {
-        let hint = did_you_mean(name, all().flat_map(|function| function.0).chain(AGGREGATES).copied());
-        return Err(Error::invalid(format!("The function `{name}` does not exist or is not supported.{hint}")));
-    };
-    check_arity(arguments.len(), arity)
-        .and_then(|()| bind(binder, arguments))
+    invoke(binder, name, Call { arguments, ..Call::default() })
+}
+
+/// Calls any function by its lower-case name.
+pub(crate) fn invoke(binder: &mut Binder, name: &str, call: Call) -> Result<Typed> {
+    let Entry { kind, function: Function(names, parameters, bind), .. } = find(name)?;
+    let call = Call { name: names.split(' ').next().unwrap_or_default(), ..call };
+    call.check(kind, parameters)
+        .and_then(|()| bind(binder, call))
         .map_err(|error| error.context(format!("In the call of {name}")))
-}
-
-pub(crate) fn check_arity(given: usize, arity: &RangeInclusive<usize>) -> Result<()> {
-    let expected = match (*arity.start(), *arity.end()) {
-        _ if arity.contains(&given) => return Ok(()),
-        (least, MANY) => format!("at least {least}"),
-        (least, most) if least == most => least.to_string(),
-        (least, most) => format!("{least} to {most}"),
-    };
-    Err(Error::invalid(format!("Expected {expected} arguments, but found {given}")))
-}
-
-fn exactly<const N: usize>(arguments: Vec<Typed>) -> Result<[Typed; N]> {
-    arguments.try_into().map_err(|_| Error::invalid(format!("Expected {N} arguments")))
-}
-
-fn one(arguments: Vec<Typed>) -> Result<Typed> {
-    exactly(arguments).map(|[only]| only)
 }
 
 #[cfg(test)]
 mod tests {
+    use super::*;
+
     #[test]
     fn the_reference_lists_every_function() {
-        let reference = include_str!("../../../../../docs/sql.md");
-        for name in super::all().flat_map(|function| function.0).chain(super::AGGREGATES) {
-            assert!(reference.contains(&format!("`{name}`")), "docs/sql.md does not list {name}");
-        }
+        let reference = include_str!("../../../../../docs/functions.md");
+        let missing: Vec<_> = names().filter(|name| !reference.contains(&format!("`{name}`"))).collect();
+        assert!(missing.is_empty(), "docs/functions.md does not list {missing:?}");
+    }
+
+    #[test]
+    fn no_name_is_used_twice() {
+        let all = FAMILIES.iter().flat_map(|family| family.2).flat_map(|function| function.0.split(' '));
+        assert_eq!(all.duplicates().collect::<Vec<_>>(), Vec::<&str>::new());
     }
 }

@@ -7,9 +7,9 @@ use arrow::array::*;
 use arrow::buffer::{NullBuffer, OffsetBuffer};
 use arrow::compute::{SortOptions, interleave, is_null, nullif, take};
 use arrow::datatypes::{DataType, Field, Int64Type};
-use arrow::row::{RowConverter, SortField};
 use datafusion::common::utils::normalize_float_zero;
 
+use super::items::{encode, gather};
 use crate::engine::types;
 use crate::{Error, Result};
 
@@ -34,16 +34,33 @@ pub(crate) fn make_array(elements: &[ArrayRef]) -> Result<ArrayRef> {
 pub(crate) fn make_map(arguments: &[ArrayRef]) -> Result<ArrayRef> {
     let (rows, entries) = (arguments[0].len(), arguments.len() / 2);
     let keys = row_major(arguments.iter().step_by(2))?;
-    if entries > 1 {
-        let converter = RowConverter::new(vec![SortField::new(keys.data_type().clone())])?;
-        let encoded = converter.convert_columns(&[normalize_float_zero(&keys)])?;
-        let mut seen = HashSet::new();
-        if !encoded.iter().enumerate().all(|(position, key)| seen.insert((position / entries, key))) {
+    let values = row_major(arguments.iter().skip(1).step_by(2))?;
+    checked_maps(OffsetBuffer::from_repeated_length(entries, rows), keys, values, None)
+}
+
+/// Maps whose keys may still repeat, which is an error.
+pub(crate) fn checked_maps(
+    offsets: OffsetBuffer<i32>,
+    keys: ArrayRef,
+    values: ArrayRef,
+    nulls: Option<NullBuffer>,
+) -> Result<ArrayRef> {
+    let (encoded, mut seen) = (encode(&keys)?, HashSet::new());
+    for range in offsets.windows(2).filter(|range| range[1] - range[0] > 1) {
+        seen.clear();
+        if !(range[0]..range[1]).all(|key| seen.insert(encoded.row(key as usize))) {
             return Err(Error::invalid("A map cannot hold the same key twice"));
         }
     }
-    let values = row_major(arguments.iter().skip(1).step_by(2))?;
-    assemble_maps(OffsetBuffer::from_repeated_length(entries, rows), keys, values, None)
+    assemble_maps(offsets, keys, values, nulls)
+}
+
+/// Each map as an array of structs of a key and a value.
+pub(crate) fn map_entries(maps: &ArrayRef) -> Result<ArrayRef> {
+    let maps = maps.as_map();
+    let fields = types::entry_fields(maps.key_type().clone(), maps.value_type().clone());
+    let entries = StructArray::try_new(fields, maps.entries().columns().to_vec(), None)?;
+    lists(maps.offsets().clone(), Arc::new(entries), maps.nulls().cloned())
 }
 
 pub(crate) fn assemble_maps(
@@ -73,21 +90,24 @@ pub(crate) fn field(array: &ArrayRef, position: usize) -> Result<ArrayRef> {
     Ok(nullif(column, &is_null(array)?)?)
 }
 
-/// Counts from `first`. From 1, a negative index counts from the end. An index out of range is an error.
-pub(crate) fn element(arrays: &ArrayRef, indices: &ArrayRef, first: i64) -> Result<ArrayRef> {
+/// Counts from `first`. From 1, a negative index counts from the end. An index out of range is an error if `strict`.
+pub(crate) fn element(arrays: &ArrayRef, indices: &ArrayRef, first: i64, strict: bool) -> Result<ArrayRef> {
     let arrays = arrays.as_list::<i32>();
     let positions = indices.as_primitive::<Int64Type>().iter().enumerate().map(|(row, index)| {
         let Some(index) = index.filter(|_| arrays.is_valid(row)) else { return Ok(None) };
         let length = i64::from(arrays.value_length(row));
         let offset = if first == 1 && index < 0 { length + index } else { index - first };
-        if !(0..length).contains(&offset) {
-            return Err(Error::invalid(format!(
+        if (0..length).contains(&offset) {
+            Ok(Some(arrays.value_offsets()[row] as usize + offset as usize))
+        } else if strict || (first, index) == (1, 0) {
+            Err(Error::invalid(format!(
                 "The index {index} is out of bounds: the array has {length} elements, counted from {first}"
-            )));
+            )))
+        } else {
+            Ok(None)
         }
-        Ok(Some(arrays.value_offsets()[row] + offset as i32))
     });
-    Ok(take(arrays.values(), &positions.collect::<Result<Int32Array>>()?, None)?)
+    gather(arrays.values(), &positions.collect::<Result<Vec<_>>>()?)
 }
 
 /// For each row, the position in `items` of the first of its items that equals its `wanted` value.
@@ -103,32 +123,6 @@ pub(crate) fn lookup(maps: &ArrayRef, keys: &ArrayRef) -> Result<ArrayRef> {
     let found = find(maps.keys(), maps.value_offsets(), keys)?.into_iter().enumerate();
     let positions: Int32Array = found.map(|(row, position)| position.filter(|_| maps.is_valid(row))).collect();
     Ok(take(maps.values(), &positions, None)?)
-}
-
-/// NULL where the value is not found but the array holds a NULL.
-pub(crate) fn contains(arrays: &ArrayRef, values: &ArrayRef) -> Result<ArrayRef> {
-    let arrays = arrays.as_list::<i32>();
-    let found = find(arrays.values(), arrays.value_offsets(), values)?.into_iter().enumerate();
-    let answers = found.map(|(row, position)| {
-        let known = arrays.is_valid(row) && values.is_valid(row);
-        (known && (position.is_some() || arrays.value(row).null_count() == 0)).then_some(position.is_some())
-    });
-    Ok(Arc::new(answers.collect::<BooleanArray>()))
-}
-
-/// NULL is the lowest element.
-pub(crate) fn sort(arrays: &ArrayRef, ascending: bool) -> Result<ArrayRef> {
-    let arrays = arrays.as_list::<i32>();
-    let compare = make_comparator(arrays.values(), arrays.values(), SortOptions::default())?;
-    let mut order: Vec<u32> = (0..arrays.values().len() as u32).collect();
-    for range in arrays.value_offsets().windows(2) {
-        let elements = &mut order[range[0] as usize..range[1] as usize];
-        elements.sort_by(|&a, &b| compare(a as usize, b as usize));
-        if !ascending {
-            elements.reverse();
-        }
-    }
-    lists(arrays.offsets().clone(), take(arrays.values(), &UInt32Array::from(order), None)?, arrays.nulls().cloned())
 }
 
 pub(crate) fn size(array: &ArrayRef) -> ArrayRef {

@@ -4,14 +4,16 @@ use std::sync::Arc;
 
 use arrow::array::{Array, ArrayRef, AsArray, Date32Array, TimestampMicrosecondArray, TimestampNanosecondArray};
 use arrow::datatypes::{DataType, Date32Type, TimeUnit, TimestampMicrosecondType, TimestampNanosecondType};
-use chrono::{DateTime, NaiveDateTime};
+use chrono::{DateTime, NaiveDate, NaiveDateTime};
+use datafusion::common::ScalarValue;
 
+use super::Preimage;
 use crate::engine::zone::Zone;
 
 pub(crate) const DAY_SECONDS: i64 = 86_400;
 
 /// Time since 1970: on the wall clock for a date or TIMESTAMP_NTZ, and in UTC for a TIMESTAMP.
-#[derive(Debug, Clone, Copy, PartialEq)]
+#[derive(Debug, Clone, Copy, PartialEq, PartialOrd)]
 pub(crate) struct Moment {
     pub seconds: i64,
     pub nanos: u32,
@@ -95,4 +97,21 @@ pub(crate) fn from_moments(values: impl Iterator<Item = Option<Moment>>, to: &Da
 pub(crate) fn from_wall_clocks(values: impl Iterator<Item = Option<Moment>>, to: &DataType, zone: &Zone) -> ArrayRef {
     let instant = is_instant(to);
     from_moments(values.map(|moment| if instant { moment?.to_instant(zone) } else { moment }), to)
+}
+
+/// For a function of dates or timestamps of type `of`, in which `days` gives the first day that has a result and the
+/// first day after those.
+pub(crate) fn preimage(of: DataType, zone: Zone, days: fn(&ScalarValue) -> Option<[NaiveDate; 2]>) -> Arc<Preimage> {
+    Arc::new(move |result| {
+        let midnight = |day: NaiveDate| {
+            let seconds = i64::from(day.to_epoch_days()) * DAY_SECONDS;
+            // Where the clock changes, it could show that day twice.
+            let offset = |days: i64| Some(zone.wall_clock(seconds + days * DAY_SECONDS)? - days * DAY_SECONDS);
+            let clock = Some(Moment { seconds, nanos: 0 }).filter(|_| !is_instant(&of) || offset(-1) == offset(1));
+            let bound = ScalarValue::try_from_array(&from_wall_clocks(std::iter::once(clock), &of, &zone), 0).ok();
+            bound.filter(|bound| !bound.is_null())
+        };
+        let [first, after] = days(result)?;
+        midnight(first).zip(midnight(after))
+    })
 }

@@ -93,6 +93,14 @@ pub(crate) enum Show {
         pattern: Option<String>,
     },
     CurrentDatabase,
+    /// There are none of `user` definition.
+    Functions {
+        user: bool,
+        pattern: Option<String>,
+    },
+    DescribeFunction {
+        name: String,
+    },
     Databases {
         catalog: Option<String>,
         pattern: Option<String>,

@@ -25,6 +25,13 @@ pub(super) fn parse(parser: &mut Parser) -> Result<Option<Show>> {
             return Err(Error::unsupported("SHOW TABLE EXTENDED with PARTITION"));
         }
         show
+    } else if parser.eat_any(&["SHOW FUNCTIONS", "SHOW ALL FUNCTIONS", "SHOW SYSTEM FUNCTIONS"]) {
+        Show::Functions { user: false, pattern: function_pattern(parser)? }
+    } else if parser.eat("SHOW USER FUNCTIONS") {
+        Show::Functions { user: true, pattern: function_pattern(parser)? }
+    } else if describes_query(parser) && parser.eat_any(&["DESCRIBE FUNCTION", "DESC FUNCTION"]) {
+        modifier(parser, &["EXTENDED"]);
+        Show::DescribeFunction { name: if parser.at_string() { parser.string()? } else { parser.name()? } }
     } else if parser.eat("SHOW COLUMNS") {
         columns(parser)?
     } else if parser.eat("SHOW TAGS") {
@@ -57,6 +64,13 @@ fn container(parser: &mut Parser) -> Result<Name> {
 
 fn pattern(parser: &mut Parser) -> Result<Option<String>> {
     (parser.eat("LIKE") || parser.at_string()).then(|| parser.string()).transpose()
+}
+
+/// Functions belong to no database, and a bare name is a pattern too.
+fn function_pattern(parser: &mut Parser) -> Result<Option<String>> {
+    container(parser)?;
+    parser.eat("LIKE");
+    (!parser.at_end()).then(|| if parser.at_string() { parser.string() } else { parser.name() }).transpose()
 }
 
 fn columns(parser: &mut Parser) -> Result<Show> {

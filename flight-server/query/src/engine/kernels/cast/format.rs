@@ -3,14 +3,17 @@
 use std::fmt::LowerExp;
 
 use arrow::array::{Array, ArrayRef, AsArray, StringArray};
-use arrow::datatypes::{DataType, Float32Type, Float64Type, Time32MillisecondType};
+use arrow::datatypes::{
+    DataType, Float32Type, Float64Type, IntervalMonthDayNanoType, IntervalUnit, Time32MillisecondType,
+};
 use itertools::Itertools;
 
 use crate::Result;
+use crate::engine::kernels::interval::{self, Span, format_calendar};
 use crate::engine::kernels::moment::{Moment, wall_clocks};
 use crate::engine::zone::Zone;
 
-pub(super) fn to_strings(array: &ArrayRef, zone: &Zone) -> Result<StringArray> {
+pub(crate) fn to_strings(array: &ArrayRef, zone: &Zone) -> Result<StringArray> {
     let each = |text: &dyn Fn(usize) -> String| -> StringArray {
         (0..array.len()).map(|row| array.is_valid(row).then(|| text(row))).collect()
     };
@@ -23,6 +26,12 @@ pub(super) fn to_strings(array: &ArrayRef, zone: &Zone) -> Result<StringArray> {
         DataType::Time32(_) => {
             let times = array.as_primitive::<Time32MillisecondType>().iter();
             times.map(|millis| clock(Moment::from_ticks(millis?.into(), 1000), "%H:%M:%S")).collect()
+        }
+        DataType::Interval(IntervalUnit::MonthDayNano) => {
+            array.as_primitive::<IntervalMonthDayNanoType>().iter().map(|value| value.map(format_calendar)).collect()
+        }
+        other if let Some(span) = Span::widest(other) => {
+            interval::counts(array)?.iter().map(|value| Some(span.format(value?))).collect()
         }
         DataType::List(_) => {
             let lists = array.as_list::<i32>();
@@ -56,7 +65,7 @@ fn clock(moment: Moment, pattern: &str) -> Option<String> {
 }
 
 /// As Java prints it: plain from 0.001 to 10 million, with an exponent otherwise, and always with a point.
-fn float<F: Into<f64> + Copy + LowerExp + ToString>(value: F) -> String {
+pub(crate) fn float<F: Into<f64> + Copy + LowerExp + ToString>(value: F) -> String {
     let wide: f64 = value.into();
     let with_point = |digits: &str| if digits.contains('.') { digits.to_owned() } else { format!("{digits}.0") };
     if wide.is_nan() {

@@ -1,15 +1,18 @@
 //! CAST and store assignment, as Spark does them in ANSI mode.
 
-mod format;
+pub(crate) mod format;
 pub(crate) mod parse;
 
 use std::sync::Arc;
 
 use arrow::array::*;
 use arrow::compute::{CastOptions, cast, cast_with_options};
-use arrow::datatypes::{DataType, Decimal128Type, Float32Type, Float64Type};
+use arrow::datatypes::{DataType, Decimal128Type, Float32Type, Float64Type, Int64Type};
 use paimon_storage::names::same_name;
 
+use super::collection::{assemble_maps, map_entries};
+use super::interval;
+use super::items::compact;
 use super::moment::{Moment, from_moments, from_wall_clocks, is_instant, moments, wall_clocks};
 use crate::engine::types;
 use crate::engine::zone::Zone;
@@ -77,6 +80,11 @@ impl Caster {
         let from = array.data_type();
         Ok(match (from, to) {
             (_, Utf8) => Arc::new(format::to_strings(array, &self.zone)?),
+            (Interval(_) | Duration(_), Interval(_)) => {
+                let values = interval::counts(array)?;
+                let values = values.iter().map(|value| Some(interval::to_calendar(value?, from)));
+                Arc::new(values.collect::<IntervalMonthDayNanoArray>())
+            }
             (Utf8, Binary) => cast(array, to)?,
             (Utf8, _) => parse::from_strings(array.as_string(), to, &self.zone)?,
             (Date32 | Timestamp(..), Date32 | Timestamp(..)) if is_instant(from) == is_instant(to) => {
@@ -92,6 +100,15 @@ impl Caster {
                 let micros = moments(array).into_iter().map(|moment| moment?.ticks(1_000_000).map(i128::from));
                 let seconds: ArrayRef = Arc::new(micros.collect::<Decimal128Array>().with_data_type(Decimal128(20, 6)));
                 self.convert(&seconds, to)?
+            }
+            (Float32 | Float64, Timestamp(..)) => {
+                let micros = |x: f64| x.is_finite().then(|| Moment::from_ticks((x * 1e6) as i64, 1_000_000));
+                from_moments(cast(array, &Float64)?.as_primitive::<Float64Type>().iter().map(|x| micros(x?)), to)
+            }
+            (Decimal128(_, scale @ 7..), Timestamp(..)) => {
+                let unit = 10i128.pow(*scale as u32 - 6);
+                let micros = array.as_primitive::<Decimal128Type>().iter().map(|v| i64::try_from(v? / unit).ok());
+                from_moments(micros.map(|micros| Some(Moment::from_ticks(micros?, 1_000_000))), to)
             }
             (_, Timestamp(..)) => {
                 let micros = self.convert(array, &Decimal128(20, 6))?;
@@ -121,6 +138,11 @@ impl Caster {
                 let changed = arrow::compute::kernels::cmp::neq(&cast(&whole, from)?, &magnitude(array.clone()))?;
                 arrow::compute::nullif(&whole, &changed)?
             }
+            // The largest BIGINT has no double of its own, so the one just above it counts.
+            (Float32 | Float64, Int64) => {
+                let whole = |x: f64| (x.abs() <= 2f64.powi(63)).then_some(x as i64);
+                Arc::new(cast(array, &Float64)?.as_primitive::<Float64Type>().unary_opt::<_, Int64Type>(whole))
+            }
             _ => cast(array, to)?,
         })
     }
@@ -130,7 +152,7 @@ impl Caster {
             || Error::invalid(format!("Cannot cast {} to {}", types::name(array.data_type()), types::name(to)));
         Ok(match to {
             DataType::List(element) => {
-                let lists = array.as_list_opt::<i32>().ok_or_else(mismatch)?;
+                let lists = array.as_list_opt::<i32>().ok_or_else(mismatch).and_then(|_| compact(array))?;
                 let values = self.cast(lists.values(), element.data_type())?;
                 Arc::new(ListArray::try_new(element.clone(), lists.offsets().clone(), values, lists.nulls().cloned())?)
             }
@@ -146,9 +168,11 @@ impl Caster {
                 Arc::new(StructArray::try_new_with_length(fields.clone(), columns, rows.nulls().cloned(), rows.len())?)
             }
             _ => {
-                let (maps, (key, value)) = array.as_map_opt().zip(types::map_parts(to)).ok_or_else(mismatch)?;
-                let (keys, values) = (self.cast(maps.keys(), key)?, self.cast(maps.values(), value)?);
-                super::collection::assemble_maps(maps.offsets().clone(), keys, values, maps.nulls().cloned())?
+                let (_, (key, value)) = array.as_map_opt().zip(types::map_parts(to)).ok_or_else(mismatch)?;
+                let maps = compact(&map_entries(array)?)?;
+                let entries = maps.values().as_struct();
+                let (keys, values) = (self.cast(entries.column(0), key)?, self.cast(entries.column(1), value)?);
+                assemble_maps(maps.offsets().clone(), keys, values, maps.nulls().cloned())?
             }
         })
     }

@@ -8,7 +8,9 @@ use arrow::datatypes::DataType;
 use chrono::{NaiveDate, NaiveTime, Timelike};
 
 use crate::Result;
+use crate::engine::kernels::interval::Listed;
 use crate::engine::kernels::moment::{Moment, from_moments, is_instant};
+use crate::engine::kernels::number::Number;
 use crate::engine::zone::Zone;
 
 /// A string that is no value of the type becomes NULL.
@@ -27,6 +29,9 @@ pub(super) fn from_strings(strings: &StringArray, to: &DataType, zone: &Zone) ->
             from_moments(texts.map(|text| Some(Moment::from_civil(date(text?)?.0.and_time(NaiveTime::MIN)))), to)
         }
         DataType::Timestamp(..) => from_moments(texts.map(|text| timestamp(text?, is_instant(to).then_some(zone))), to),
+        DataType::Interval(_) => {
+            Arc::new(texts.map(|text| Listed::parse(text?)?.calendar()).collect::<IntervalMonthDayNanoArray>())
+        }
         DataType::Time32(_) => {
             let millis =
                 |time: NaiveTime| (time.num_seconds_from_midnight() * 1000 + time.nanosecond() / 1_000_000) as i32;
@@ -48,51 +53,6 @@ fn float<F: FromStr>(text: &str) -> Option<F> {
     // Arrow would sort a negative NaN below every number.
     let text = if text.eq_ignore_ascii_case("-nan") { "nan" } else { text };
     text.parse().ok().or_else(|| text.strip_suffix(['d', 'D', 'f', 'F'])?.parse().ok())
-}
-
-/// A decimal number as written: `digits` times ten to the power of `-scale`.
-pub(crate) struct Number {
-    negative: bool,
-    /// Without leading zeros.
-    digits: Vec<u8>,
-    scale: i64,
-}
-
-impl Number {
-    pub fn parse(text: &str) -> Option<Self> {
-        let (mantissa, exponent) = text.split_once(['e', 'E']).unwrap_or((text, "0"));
-        let unsigned = mantissa.strip_prefix(['+', '-']).unwrap_or(mantissa);
-        let (whole, fraction) = unsigned.split_once('.').unwrap_or((unsigned, ""));
-        let written = || whole.bytes().chain(fraction.bytes());
-        if written().next().is_none() || !written().all(|byte| byte.is_ascii_digit()) {
-            return None;
-        }
-        Some(Self {
-            negative: mantissa.starts_with('-'),
-            digits: written().map(|byte| byte - b'0').skip_while(|&digit| digit == 0).collect(),
-            scale: fraction.len() as i64 - i64::from(exponent.parse::<i32>().ok()?),
-        })
-    }
-
-    /// The precision and scale that hold the number exactly.
-    pub fn exact_type(&self) -> (i64, i64) {
-        let scale = self.scale.max(0);
-        ((self.digits.len() as i64 - self.scale.min(0)).max(scale).max(1), scale)
-    }
-
-    /// The unscaled value, rounded half up, if it fits.
-    pub fn to_decimal(&self, precision: u8, scale: i8) -> Option<i128> {
-        let kept = self.digits.len() as i64 + i64::from(scale) - self.scale;
-        if self.digits.is_empty() || kept < 0 {
-            return Some(0);
-        }
-        if kept > precision.into() {
-            return None;
-        }
-        let digit = |position: i64| i128::from(self.digits.get(position as usize).copied().unwrap_or(0));
-        let value = (0..kept).fold(0, |value, position| value * 10 + digit(position)) + i128::from(digit(kept) >= 5);
-        (value < 10i128.pow(precision.into())).then_some(if self.negative { -value } else { value })
-    }
 }
 
 fn field(text: &str, digits: std::ops::RangeInclusive<usize>) -> Option<u32> {

@@ -1,0 +1,1 @@
+"""Generated expressions, answered by Spark and by the server."""
