@@ -62,6 +62,7 @@ SQL_TYPES = {
     pa.date32(): "DATE",
     pa.decimal128(15, 2): "DECIMAL(15,2)",
     pa.string(): "STRING",
+    pa.string_view(): "STRING",
 }
 
 
@@ -108,14 +109,18 @@ class Data:
         def fill(paimon: JavaPaimon) -> None:
             for table, key in TPCH_KEYS.items():
                 commits = self._commits(table)
-                columns = (f"{f.name} {SQL_TYPES[f.type]}" for f in pq.read_schema(commits[0]))
-                paimon.create(table, ", ".join(columns), primary_key=key, options=KEY_OPTIONS)
+                paimon.create(table, sql_columns(commits[0]), primary_key=key, options=KEY_OPTIONS)
                 _generate("load", paimon, table, *commits)
 
         return self._warehouse("all-tables", fill)
 
     def tpch_merged(self) -> dict[str, Path]:
         return {table: self._commits(table)[0].with_name("merged.parquet") for table in TPCH_KEYS}
+
+    def tpch_tenfold(self) -> dict[str, Path]:
+        """Each table at ten times the scale, as it is generated."""
+        directory = self._part("tpch-tenfold", lambda folder: _tpchgen(10 * self.scale, folder))
+        return {table: directory / f"{table}.parquet" for table in TPCH_KEYS}
 
     def folding(self) -> Path:
         """A warehouse with `lineitem_partial` and `lineitem_aggregated`.
@@ -191,8 +196,7 @@ class Data:
         return sorted(directory.glob("commit-*.parquet"))
 
     def _generate_tpch(self, table: str, directory: Path) -> None:
-        flags = ["-s", str(self.scale), "--tables", table, "--output-dir", str(directory)]
-        subprocess.run(["tpchgen-cli", "parquet", *flags], check=True, capture_output=True)
+        _tpchgen(self.scale, directory, "--tables", table)
         generated = directory / f"{table}.parquet"
         rows = pq.read_table(generated)
         generated.unlink()
@@ -210,6 +214,15 @@ class Data:
             upsert = rows.filter(chosen)
             pq.write_table(upsert, directory / f"commit-{number}.parquet", compression="zstd")
         pq.write_table(rows, directory / "merged.parquet", compression="zstd")
+
+
+def sql_columns(parquet: Path) -> str:
+    return ", ".join(f"{field.name} {SQL_TYPES[field.type]}" for field in pq.read_schema(parquet))
+
+
+def _tpchgen(scale: float, directory: Path, *flags: str) -> None:
+    command = ["tpchgen-cli", "parquet", "-s", str(scale), "--output-dir", str(directory), *flags]
+    subprocess.run(command, check=True, capture_output=True)
 
 
 def table_path(warehouse: Path, table: str) -> Path:

@@ -13,11 +13,15 @@ CACHE_MB = 64
 SMALL_CACHE = ("--cache-size", f"{CACHE_MB}MB")
 
 
-def peak(work: str, server: Server, limit_mb: int | None = None) -> Figure:
-    """For a server started with `SMALL_CACHE`. The limit is on memory beyond the cache."""
+def peak_megabytes(server: Server) -> int:
     status = Path(f"/proc/{server.process.pid}/status").read_text()
     [kilobytes] = re.findall(r"VmHWM:\s*(\d+) kB", status)
-    megabytes = int(kilobytes) // 1024
+    return int(kilobytes) // 1024
+
+
+def peak(work: str, server: Server, limit_mb: int | None = None) -> Figure:
+    """For a server started with `SMALL_CACHE`. The limit is on memory beyond the cache."""
+    megabytes = peak_megabytes(server)
     return Figure(
         f"{work}, peak server memory",
         result=f"{megabytes} MB with a {CACHE_MB} MB cache",

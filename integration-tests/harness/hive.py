@@ -2,13 +2,11 @@
 
 from __future__ import annotations
 
-import fcntl
 import os
 import shutil
 import socket
 import subprocess
 import tarfile
-import tempfile
 import time
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
@@ -58,23 +56,11 @@ _HIVE_2 = (
 )
 
 
-@contextmanager
-def _once(path: Path) -> Iterator[Path | None]:
-    """Gives a folder to fill, which then becomes `path`, unless that exists."""
-    path.parent.mkdir(parents=True, exist_ok=True)
-    with open(f"{path}.lock", "w") as lock, tempfile.TemporaryDirectory(dir=path.parent) as scratch:
-        fcntl.flock(lock, fcntl.LOCK_EX)
-        content = None if path.exists() else Path(scratch, "content")
-        yield content
-        if content:
-            content.rename(path)
-
-
 def _home(version: str) -> Path:
     """Hive 2.3 has no archive of its own, and borrows the scripts and libraries of 3.1."""
     version = version if version in _ARCHIVES else "3.1.3"
     home = java.CACHE / "hive" / version
-    with _once(home) as content:
+    with java.once(home) as content:
         if content:
             with tarfile.open(java.jar(_ARCHIVES[version])) as archive:
                 archive.extractall(content)
@@ -101,7 +87,7 @@ def _empty_database(version: str) -> Path:
     database = java.CACHE / "hive" / f"{version}-derby"
     scripts = _home(version) / "scripts/metastore/upgrade/derby"
     classpath = os.pathsep.join(map(str, _jars(version)))
-    with _once(database) as content:
+    with java.once(database) as content:
         if content:
             script = content.with_name("schema.sql")
             parts = [(scripts / f"{name}.derby.sql").read_text() for name in _SCHEMAS[version]]

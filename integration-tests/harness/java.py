@@ -2,11 +2,13 @@
 
 from __future__ import annotations
 
+import fcntl
 import hashlib
 import os
 import subprocess
 import tempfile
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from pathlib import Path
 
 CACHE = Path(os.environ.get("XDG_CACHE_HOME", Path.home() / ".cache")) / "paimon-flight"
@@ -51,15 +53,26 @@ def classpath(sources: Path, jars: Sequence[Path]) -> str:
     libraries = os.pathsep.join(map(str, jars))
     digest = hashlib.sha256(libraries.encode() + b"".join(file.read_bytes() for file in files))
     classes = CACHE / "classes" / digest.hexdigest()[:16]
-    if not classes.exists():
-        classes.parent.mkdir(parents=True, exist_ok=True)
-        with tempfile.TemporaryDirectory(dir=CACHE) as scratch:
+    with once(classes) as content:
+        if content:
             quick = [f"-J{flag}" for flag in QUICK_START]
             # `classfile` and `path` warn about third-party jars, not about these sources.
             lint = ["-Xlint:all,-classfile,-path", "-Werror", "-proc:none", "-encoding", "UTF-8"]
-            run(["javac", *quick, *lint, "-cp", libraries, "-d", "out", *map(str, files)], scratch)
-            Path(scratch, "out").rename(classes)
+            paths = ["-cp", libraries, "-d", str(content), *map(str, files)]
+            run(["javac", *quick, *lint, *paths], str(content.parent))
     return f"{classes}{os.pathsep}{libraries}"
+
+
+@contextmanager
+def once(path: Path) -> Iterator[Path | None]:
+    """Gives a folder to fill, which then becomes `path`, unless that exists."""
+    path.parent.mkdir(parents=True, exist_ok=True)
+    with open(f"{path}.lock", "w") as lock, tempfile.TemporaryDirectory(dir=path.parent) as scratch:
+        fcntl.flock(lock, fcntl.LOCK_EX)
+        content = None if path.exists() else Path(scratch, "content")
+        yield content
+        if content:
+            content.rename(path)
 
 
 def run(command: list[str], directory: str) -> None:

@@ -5,6 +5,7 @@ from collections.abc import Callable, Iterator
 from bench.context import Context
 from bench.report import Figure
 from bench.suites import (
+    bounded,
     changes,
     export,
     feed,
@@ -35,4 +36,5 @@ SUITES: dict[str, Callable[[Context], Iterator[Figure]]] = {
     "formats": formats.run,
     "planning": planning.run,
     "remote": remote.run,
+    "bounded": bounded.run,
 }

@@ -21,7 +21,7 @@ SLOWDOWN_LIMIT = 1.05
 
 
 def run(context: Context) -> Iterator[Figure]:
-    queries, timings = _queries(), Timings()
+    texts, timings = queries(), Timings()
     names = [
         OURS,
         *([BASELINE] if context.baseline else []),
@@ -31,11 +31,11 @@ def run(context: Context) -> Iterator[Figure]:
     ]
     for name in names:
         with _start(context, name) as engine:
-            for work, sql in queries.items():
+            for work, sql in texts.items():
                 engine.query(sql)
                 for _ in range(1 if name == RUST else min(context.repeats, MOST_REPEATS)):
                     timings.query(work, name, engine, sql)
-    medians = {work: timings.medians(work) for work in queries}
+    medians = {work: timings.medians(work) for work in texts}
     means = {name: geometric_mean(seconds[name] for seconds in medians.values()) for name in names}
     for work, seconds in {**medians, MEAN: means}.items():
         yield speedup(work, seconds, [RUST])
@@ -52,7 +52,7 @@ def _start(context: Context, name: str) -> AbstractContextManager[Engine]:
     return context.start(name, context.data.tpch())
 
 
-def _queries() -> dict[str, str]:
+def queries() -> dict[str, str]:
     """Spark's texts, with the specification's constants. DataFusion lacks `year`."""
     with ZipFile(java.jar(java.SPARK_TESTS)) as jar:
         texts = {f"Q{n}": jar.read(f"tpch/q{n}.sql").decode() for n in range(1, 23)}
