@@ -43,6 +43,7 @@ _LIBRARIES = (
     "com.google.code.gson:gson:2.9.0",
     "com.lmax:disruptor:3.4.4",
     "commons-cli:commons-cli:1.5.0",
+    "commons-codec:commons-codec:1.11",
     "commons-collections:commons-collections:3.2.2",
     "commons-io:commons-io:2.11.0",
     "javax.servlet:javax.servlet-api:3.1.0",
@@ -52,7 +53,6 @@ _HIVE_2 = (
     *(f"org.apache.hive:hive-{part}:2.3.9" for part in ("metastore", "common", "serde")),
     *(f"org.apache.hive.shims:hive-shims-{part}:2.3.9" for part in ("common", "0.23")),
     "org.apache.hive:hive-exec:2.3.9:jar:core",
-    "commons-codec:commons-codec:1.11",
 )
 
 
