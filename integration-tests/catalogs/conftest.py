@@ -70,7 +70,8 @@ def rest_catalog(rest):
 @pytest.fixture
 def hive_catalog(metastore, local_catalog):
     with metastore.borrowed(f"file:{local_catalog['warehouse']}/default.db"):
-        yield {"metastore": "hive", "uri": metastore.uri, **local_catalog}
+        any_change = {"hive.metastore.disallow.incompatible.col.type.changes": "false"}
+        yield {"metastore": "hive", "uri": metastore.uri, **any_change, **local_catalog}
 
 
 @pytest.fixture

@@ -181,6 +181,9 @@ class Metastore:
             yield
         finally:
             with self.client() as client:
+                # A server that was killed in a background commit leaves its lock.
+                for lock in client.show_locks(ttypes.ShowLocksRequest()).locks:
+                    client.unlock(ttypes.UnlockRequest(lock.lockid))
                 default.parameters = {}
                 client.alter_database("default", default)
                 for name in {"default", *(set(client.get_all_databases()) - set(before))}:

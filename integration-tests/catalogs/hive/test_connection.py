@@ -1,9 +1,12 @@
 """Settings, locks, and a metastore that goes away."""
 
+import select
 import signal
 import socket
 import time
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
+from threading import Thread
 
 import pytest
 from hmsclient.genthrift.hive_metastore import ttypes
@@ -38,6 +41,49 @@ def test_a_commit_waits_for_the_lock(connect, metastore, database):
     insert.result()
     assert db.rows("SELECT * FROM t") == [(2,)]
     assert metastore.locks(name) == []
+
+
+def test_a_held_lock_has_heartbeats(connect, metastore, database, s3, s3_catalog, bucket):
+    db = connect({**s3_catalog, "location-in-properties": "true", "hive.txn.timeout": "1s"})
+    db.run("CREATE TABLE t (id INT)")
+    beats = set()
+
+    def stall_the_commit(request, serve):
+        while request.method == "PUT" and request.path.endswith("snapshot-1") and len(beats) < 3:
+            [lock] = metastore.locks(f"{database}.t")
+            beats.add(lock.lastheartbeat)
+            time.sleep(0.1)
+        return serve()
+
+    with s3.meddling(bucket, stall_the_commit):
+        db.run("INSERT INTO t VALUES (1)")
+    assert len(beats) == 3
+
+
+def test_a_lock_whose_reply_was_lost_is_freed(connect, metastore, database):
+    def relay(client):
+        """Hangs up in place of passing on the answer to `lock`."""
+        with client, socket.create_connection(("127.0.0.1", metastore.port)) as upstream:
+            while True:
+                for source in select.select([client, upstream], [], [])[0]:
+                    data = source.recv(1 << 16)
+                    if not data or data.startswith(b"\x80\x01\0\x02\0\0\0\x04lock"):
+                        return
+                    (upstream if source is client else client).sendall(data)
+
+    def serve(listener):
+        with suppress(OSError):
+            while True:
+                Thread(target=relay, args=[listener.accept()[0]], daemon=True).start()
+
+    with socket.create_server(("127.0.0.1", 0)) as listener:
+        Thread(target=serve, args=[listener], daemon=True).start()
+        db = connect({**LOCKED, "uri": f"thrift://127.0.0.1:{listener.getsockname()[1]}"})
+        db.run("CREATE TABLE t (id INT)")
+        with refused("closed the connection", code="IO"):
+            db.run("INSERT INTO t VALUES (1)")
+        wait_for(lambda: not metastore.locks(f"{database}.t"))
+        assert db.rows("SELECT * FROM t") == []
 
 
 def test_commits_race_with_javas_under_the_lock(connect, java, metastore, database):

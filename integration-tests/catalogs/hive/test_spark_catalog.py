@@ -57,8 +57,9 @@ def db(connect, metastore):
 def create(db, metastore, database, tmp_path):
     """Enters a table in the folder of its name, and gives that name in full."""
 
-    def enter(name, kind, columns, keys=None, partitions=(), parameters=None):
-        table = ttypes.Table(name, database, sd=descriptor(kind, columns, tmp_path / name))
+    def enter(name, kind, columns, keys=None, partitions=(), parameters=None, folder=None):
+        location = tmp_path / (folder or name)
+        table = ttypes.Table(name, database, sd=descriptor(kind, columns, location))
         table.tableType, table.partitionKeys = "EXTERNAL_TABLE", fields(keys or {})
         table.parameters = {"EXTERNAL": "TRUE", **(parameters or {})}
         with metastore.client() as client:
@@ -146,6 +147,16 @@ def test_partitions_come_from_the_metastore(db, create, tmp_path):
     assert db.value(f"SELECT id FROM {name} WHERE day IS NULL") == 2
     with refused("TextInputFormat", "2024-03-04"):
         db.run(f"SELECT * FROM {name}")
+
+
+def test_two_tables_share_a_folder(db, create, tmp_path):
+    write(tmp_path / "t/0", "orc", {"a": [1], "b": [2]})
+    one = create("t", "orc", {"a": "bigint"})
+    other = create("u", "orc", {"b": "bigint"}, folder="t")
+    assert db.rows(f"SELECT * FROM {one} UNION ALL SELECT * FROM {other} ORDER BY 1") == [
+        (1,),
+        (2,),
+    ]
 
 
 def test_spark_keeps_its_own_schema_and_once_had_another_calendar(db, create, tmp_path):

@@ -79,7 +79,7 @@ impl HiveCatalog {
         if find_entry(&self.metastore, to).await?.is_some() {
             return Err(table_exists(to));
         }
-        if !entry.is_paimon() || entry.is_external() {
+        if entry.is_external() {
             return Ok(self.metastore.alter_table(&from, entry.renamed(to).0).await?);
         }
         let old = self.dir_of(&entry)?;

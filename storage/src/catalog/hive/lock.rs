@@ -7,13 +7,13 @@ use tokio::sync::oneshot;
 use tokio::task::JoinHandle;
 
 use super::metastore::{LockState, Metastore};
+use super::settings::HiveSettings;
 use crate::catalog::Identifier;
 use crate::io::{CatalogLock, HeldLock};
 use crate::spec::Options;
 use crate::{Error, ErrorKind, Result};
 
-/// The metastore frees a lock that it has not heard of for `hive.txn.timeout`, five minutes by default.
-const HEARTBEAT: Duration = Duration::from_secs(10);
+const LONGEST_HEARTBEAT: Duration = Duration::from_secs(10);
 const FIRST_SLEEP: Duration = Duration::from_millis(10);
 /// How long to keep trying to free a lock while the metastore is away. After that it expires by itself.
 const RELEASE_PATIENCE: Duration = Duration::from_secs(300);
@@ -22,13 +22,17 @@ const RELEASE_PATIENCE: Duration = Duration::from_secs(300);
 pub(super) struct Patience {
     timeout: Duration,
     longest_sleep: Duration,
+    heartbeat: Duration,
 }
 
 impl Patience {
-    pub fn of(options: &Options) -> Result<Self> {
+    pub fn of(options: &Options, hive: &HiveSettings) -> Result<Self> {
+        // The metastore frees a lock that it has not heard of for this long.
+        let expiry = hive.timeout("hive.txn.timeout", 300)?;
         Ok(Self {
             timeout: options.duration("lock-acquire-timeout")?.unwrap_or(Duration::from_secs(8 * 60)),
             longest_sleep: options.duration("lock-check-max-sleep")?.unwrap_or(Duration::from_secs(8)).max(FIRST_SLEEP),
+            heartbeat: (expiry / 4).min(LONGEST_HEARTBEAT),
         })
     }
 }
@@ -51,26 +55,56 @@ struct Ticket {
 
 impl TableLock {
     async fn queue(self) -> Result<(Ticket, LockState)> {
-        let Self { metastore, table, .. } = self;
-        let (id, state) = metastore.lock(&table).await?;
-        let (held, released) = oneshot::channel();
-        let keeper = tokio::spawn(keep(metastore.clone(), id, released));
-        Ok((Ticket { metastore, id, held, keeper }, state))
+        let Self { metastore, table, patience } = self;
+        let agent = format!("paimon-flight-{}", uuid::Uuid::new_v4());
+        match metastore.lock(&table, &agent).await {
+            Ok((id, state)) => {
+                let (held, released) = oneshot::channel();
+                let keeper = tokio::spawn(keep(metastore.clone(), id, patience.heartbeat, released));
+                Ok((Ticket { metastore, id, held, keeper }, state))
+            }
+            Err(failure) => {
+                if failure.in_doubt {
+                    persist(move || free_labelled(metastore.clone(), table.clone(), agent.clone()));
+                }
+                Err(failure.error)
+            }
+        }
     }
 }
 
-async fn keep(metastore: Metastore, id: i64, mut released: oneshot::Receiver<()>) {
-    while tokio::time::timeout(HEARTBEAT, &mut released).await.is_err() {
+async fn keep(metastore: Metastore, id: i64, heartbeat: Duration, mut released: oneshot::Receiver<()>) {
+    while tokio::time::timeout(heartbeat, &mut released).await.is_err() {
         if let Err(error) = metastore.heartbeat(id).await {
             tracing::warn!(%error, lock = id, "a heartbeat for a table's lock failed");
         }
     }
-    let Err(error) = metastore.unlock(id).await else { return };
-    tracing::warn!(%error, lock = id, "a table's lock is not yet freed");
-    // Locks outlive a restart of the metastore, and this one would hold up every writer.
+    if let Err(error) = metastore.unlock(id).await {
+        tracing::warn!(%error, lock = id, "a table's lock is not yet freed");
+        persist(move || free(metastore.clone(), id));
+    }
+}
+
+async fn free(metastore: Metastore, id: i64) -> Result<()> {
+    metastore.unlock(id).await
+}
+
+/// Frees the lock, if any, that a request got whose reply was lost.
+async fn free_labelled(metastore: Metastore, table: Identifier, agent: String) -> Result<()> {
+    match metastore.find_lock(&table, &agent).await? {
+        Some(id) => metastore.unlock(id).await,
+        None => Ok(()),
+    }
+}
+
+/// Keeps trying to free a lock. It would outlive a restart of the metastore, and hold up every writer.
+fn persist<F: Future<Output = Result<()>> + Send + 'static>(attempt: impl Fn() -> F + Send + Sync + 'static) {
     tokio::spawn(tokio::time::timeout(RELEASE_PATIENCE, async move {
-        while metastore.unlock(id).await.is_err() {
+        loop {
             tokio::time::sleep(Duration::from_secs(1)).await;
+            if attempt().await.is_ok() {
+                return;
+            }
         }
     }));
 }

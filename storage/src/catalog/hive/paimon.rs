@@ -74,7 +74,7 @@ impl HiveCatalog {
             all_external,
             table_defaults,
             locks: settings.flag("lock.enabled")?,
-            patience: Patience::of(options)?,
+            patience: Patience::of(options, &settings)?,
         })
     }
 

@@ -13,11 +13,7 @@ use crate::{Error, ErrorKind, Result, Table};
 
 impl HiveCatalog {
     pub(super) async fn repair_warehouse(&self) -> Result<()> {
-        let mut databases = self.metastore.databases().await?;
-        let mut unlisted = self.folders.list_databases().await?;
-        unlisted.retain(|folder| !databases.iter().any(|name| same_name(name, folder)));
-        databases.extend(unlisted);
-        for database in databases {
+        for database in self.folders.list_databases().await? {
             self.repair_database(&database, None).await?;
         }
         Ok(())

@@ -83,7 +83,7 @@ impl HiveSettings {
     }
 
     /// A bare number is in seconds, and 0 is no limit.
-    fn timeout(&self, key: &str, default_seconds: u64) -> Result<Duration> {
+    pub fn timeout(&self, key: &str, default_seconds: u64) -> Result<Duration> {
         const LONGEST: Duration = Duration::from_secs(86_400);
         let given =
             self.parsed(key, |value| value.parse().ok().map(Duration::from_secs).or_else(|| parse_duration(value)))?;

@@ -288,6 +288,10 @@ impl<'a> Loader<'a> {
     }
 
     async fn latest(&mut self, table: Table) -> Result<TableView> {
+        // Plain tables have no snapshot to share, and two of them may have one folder.
+        if table.layout().is_some() {
+            return Ok(TableView::latest(table).await?);
+        }
         if let Some(view) = self.sources.pinned.get(table.metadata_dir()) {
             return Ok(view.clone());
         }

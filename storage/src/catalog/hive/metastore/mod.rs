@@ -208,17 +208,24 @@ impl Metastore {
         found(self.ask::<bool>("drop_partition", arguments, MISSING_1).await).map(drop)
     }
 
-    /// Queues for the table's exclusive lock.
-    pub async fn lock(&self, name: &Identifier) -> Result<(i64, LockState)> {
+    /// Queues for the table's exclusive lock, under the label `agent`.
+    pub async fn lock(&self, name: &Identifier, agent: &str) -> Result<(i64, LockState), Failure> {
         const EXCLUSIVE: i32 = 3;
         const TABLE_LEVEL: i32 = 2;
         let component = numbered!(EXCLUSIVE, TABLE_LEVEL, name.database.clone(), name.table.clone());
         let request = numbered!(vec![component])
             .with(Field::<String>::new(3), self.user())
             .with(Field::<String>::new(4), whoami::hostname().unwrap_or_default())
-            .with(Field::<String>::new(5), "paimon-flight");
-        let reply = self.call("lock", numbered!(request), &[], false).await.map_err(|failure| failure.error)?;
+            .with(Field::<String>::new(5), agent);
+        let reply = self.call("lock", numbered!(request), &[], false).await?;
         Ok(lock_state(&reply.get(Field::new(0))))
+    }
+
+    /// The lock on the table that has this label, held or waiting.
+    pub async fn find_lock(&self, name: &Identifier, agent: &str) -> Result<Option<i64>> {
+        let request = numbered!(name.database.clone(), name.table.clone());
+        let locks: Vec<Record> = self.ask::<Record>("show_locks", numbered!(request), &[]).await?.get(Field::new(1));
+        Ok(locks.iter().find(|lock| lock.get(Field::<String>::new(13)) == agent).map(|lock| lock.get(Field::new(1))))
     }
 
     pub async fn check_lock(&self, id: i64) -> Result<LockState> {
