@@ -43,6 +43,9 @@ ANSWERS = {
         ("SELECT y FROM s EXCEPT ALL VALUES 2020, 2021", [(2020,), (2020,)]),
         ("SELECT shop FROM s INTERSECT ALL VALUES 'a', 'a', 'a', NULL, NULL ORDER BY 1", [(None,), ("a",), ("a",)]),
         ("SELECT a.*, b.*, * FROM VALUES (1, 2) a (v, k) FULL JOIN VALUES (3, 2) b (w, k) USING (k)", [(2, 1, 2, 3, 2, 1, 3)]),
+        ("SELECT count(*) FROM s a JOIN s b ON a.n = b.n JOIN s c ON a.n <=> c.n", [(3,)]),
+        ("SELECT count(*) FROM s a JOIN s b ON a.n <=> b.n JOIN s c ON a.id = c.id", [(4,)]),
+        ("SELECT count(*) FROM s a LEFT JOIN s b ON a.n <=> b.n WHERE a.shop = b.shop", [(3,)]),
         ("VALUES 1 UNION VALUES 2 INTERSECT VALUES 3", [(1,)]),
         ("SELECT /*+ BROADCAST(t), REPARTITION(3) */ id FROM s ANTI JOIN VALUES 'a' t (shop) USING (shop) SORT BY id", [(3,), (4,)]),
         ("SELECT count(t.id) FROM s LEFT JOIN s t ON s.id = t.id AND t.n IN (SELECT 10 * id FROM range(3))", [(2,)]),
@@ -81,3 +84,12 @@ def test_mistakes_are_named(db):
     ]:
         with refused(word, code="INVALID_ARGUMENT"):
             db.run(query)
+
+
+def test_null_safe_joins_hash(db):
+    db.run(SALES)
+    for query in [
+        "SELECT * FROM s a JOIN s b ON a.n <=> b.n",
+        "SELECT n FROM s EXCEPT ALL SELECT id FROM s",
+    ]:
+        assert "HashJoin" in db.value(f"EXPLAIN {query}"), query

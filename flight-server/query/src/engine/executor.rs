@@ -62,7 +62,7 @@ impl Executor {
             SessionStateBuilder::new().with_config(config).with_runtime_env(runtime.clone())
         };
         let full = builder(3)
-            .with_optimizer_rules(super::pushdown::optimizer_rules())
+            .with_optimizer_rules(super::rules::optimizer_rules())
             .with_aggregate_functions(datafusion::functions_aggregate::all_default_aggregate_functions())
             .build();
         let mut sorting = full.clone();

@@ -6,7 +6,7 @@ pub(crate) mod feed;
 pub(crate) mod functions;
 pub(crate) mod kernels;
 mod memory;
-mod pushdown;
+mod rules;
 pub(crate) mod scan;
 pub(crate) mod source;
 pub(crate) mod types;

@@ -107,6 +107,7 @@ pub(crate) struct Binder<'a> {
     scan_names: HashSet<String>,
     next_id: usize,
     relations: usize,
+    subquery_joins: usize,
     copied_nodes: usize,
     depth: usize,
 }
@@ -125,6 +126,7 @@ impl<'a> Binder<'a> {
             scan_names: HashSet::new(),
             next_id: 0,
             relations: 0,
+            subquery_joins: 0,
             copied_nodes: 0,
             depth: 0,
         }

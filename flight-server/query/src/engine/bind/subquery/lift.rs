@@ -9,8 +9,11 @@ use datafusion::logical_expr::{BinaryExpr, Distinct, Expr, JoinType, LogicalPlan
 
 use super::keyed::Keyed;
 use super::{Arguments, Pending, row_count};
-use crate::Result;
 use crate::engine::bind::{Binder, Typed, extend, filtered, holds, join_on, projection};
+use crate::{Error, Result};
+
+/// Each join makes the plan deeper and wider, so the time to plan grows faster than their number.
+const MAX_JOINS: usize = 256;
 
 /// The rows that a subquery runs for, and the columns of theirs that its outer references name.
 pub(in crate::engine::bind) struct Outer {
@@ -138,6 +141,12 @@ impl Binder<'_> {
         plan: LogicalPlan,
         arguments: Arguments,
     ) -> Result<(Outer, LogicalPlan)> {
+        self.subquery_joins += 1;
+        if self.subquery_joins > MAX_JOINS {
+            return Err(Error::invalid(format!(
+                "The statement has more than {MAX_JOINS} IN and correlated subqueries"
+            )));
+        }
         let (mut computed, mut columns) = (Vec::new(), indexmap::IndexMap::new());
         for (reference, value) in arguments {
             let column = if let Expr::Column(column) = value {

@@ -7,20 +7,10 @@ use datafusion::common::tree_node::Transformed;
 use datafusion::logical_expr::utils::{conjunction, split_conjunction};
 use datafusion::logical_expr::{Expr, Filter, LogicalPlan};
 use datafusion::optimizer::push_down_filter::PushDownFilter;
-use datafusion::optimizer::{ApplyOrder, Optimizer, OptimizerConfig, OptimizerRule};
-
-/// DataFusion's rules, with this one in place of its own.
-pub(super) fn optimizer_rules() -> Vec<Arc<dyn OptimizerRule + Send + Sync>> {
-    let ours: Arc<dyn OptimizerRule + Send + Sync> = Arc::new(CarefulPushDown(PushDownFilter::new()));
-    Optimizer::new()
-        .rules
-        .into_iter()
-        .map(|rule| if rule.name() == ours.name() { ours.clone() } else { rule })
-        .collect()
-}
+use datafusion::optimizer::{ApplyOrder, OptimizerConfig, OptimizerRule};
 
 #[derive(Debug)]
-struct CarefulPushDown(PushDownFilter);
+pub(super) struct CarefulPushDown(pub PushDownFilter);
 
 impl OptimizerRule for CarefulPushDown {
     fn name(&self) -> &str {
