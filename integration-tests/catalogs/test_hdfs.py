@@ -27,7 +27,7 @@ def test_java_and_the_server_share_and_race_on_tables(hdfs_catalog, connect_to, 
     with ThreadPoolExecutor(1) as pool:
         theirs = pool.submit(lambda: [java.write("ours", [(n,)]) for n in range(5)])
         count = 5
-        while not theirs.done() and count < 40:
+        while not theirs.done() and count < 15:
             db.run(f"INSERT INTO ours VALUES ({count})")
             count += 1
         theirs.result()

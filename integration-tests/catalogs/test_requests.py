@@ -39,7 +39,10 @@ def test_a_warm_query_waits_once_and_a_small_commit_four_times(s3, bucket, s3_ca
         "ALTER TABLE t ADD COLUMN w INT",
         "INSERT INTO t VALUES (1, 3, 0)",
     )
+    db.run("CREATE TABLE u AS SELECT 1 AS id")
     query = "WITH w AS (SELECT * FROM t) SELECT sum(v) FROM w"
+    join = "SELECT sum(v) FROM t JOIN u USING (id)"
+    db.run(join)
     db.run(query)
 
     def waits(statement):
@@ -53,6 +56,7 @@ def test_a_warm_query_waits_once_and_a_small_commit_four_times(s3, bucket, s3_ca
 
     # Upkeep in the background can only add to a count.
     assert min(waits(query) for _ in range(3)) == 1
+    assert min(waits(join) for _ in range(3)) <= 2
     assert min(waits(f"INSERT INTO t VALUES ({n}, 0, 0)") for n in range(5, 7)) <= 4
 
 

@@ -189,9 +189,10 @@ impl FileIo {
             }
             return store.publish(path, content, Box::pin(ready)).await;
         };
-        ready.await?;
+        // The lock comes first, so that a failure to get it is known to have changed nothing.
         let held = lock.acquire().await?;
         let published = async {
+            ready.await?;
             if is_safe {
                 return store.publish(path, content, held.check()).await;
             }
