@@ -183,6 +183,29 @@ def test_a_withdrawn_grant_reaches_open_sessions_views_and_prepared_statements(u
     assert ann.value("SELECT count(*) FROM sales.orders") == 1
 
 
+@pytest.mark.parametrize(
+    ("withdrawn", "consumer", "reason"),
+    [
+        (("paimon.hr", "paimon.sales"), "", "no read grant"),
+        (("write =", "read ="), ", consumer => 'c'", "no write grant"),
+        (("users.ann", "users.bob"), "", "was withdrawn"),
+    ],
+)
+def test_a_follower_ends_with_its_grant_or_login(server, users, db, withdrawn, consumer, reason):
+    token = users.token("ann", "--write", "paimon.hr")
+    raw = RawClient(server, [("authorization", f"Bearer {token}")])
+    feed = f"SELECT id FROM paimon_changes('hr.salaries', follow => true{consumer})"
+    ids = (row for chunk in raw.open(raw.plan(feed)) for row in chunk.data["id"].to_pylist())
+    assert next(ids) == 1
+    users.token("other")
+    db.run("INSERT INTO hr.salaries VALUES (2, 'b')")
+    assert next(ids) == 2
+    users.path.write_text(users.path.read_text().replace(*withdrawn))
+    db.run("INSERT INTO hr.salaries VALUES (3, 'c')")
+    with pytest.raises((flight.FlightError, OSError), match=reason):
+        next(ids)
+
+
 def test_a_read_only_server_changes_nothing(start_server, warehouse):
     server, before = start_server("--read-only"), files(warehouse)
     with server.connect() as db:

@@ -1,13 +1,14 @@
 //! What executing a statement gives back.
 
-use std::sync::{Arc, OnceLock};
+use std::sync::{Arc, OnceLock, Weak};
 
 use arrow::array::RecordBatch;
 use arrow::datatypes::SchemaRef;
 use futures::stream::BoxStream;
 use futures::{StreamExt, stream};
 
-use crate::Result;
+use crate::activity::Running;
+use crate::{Access, Result};
 
 pub type BatchStream = BoxStream<'static, Result<RecordBatch>>;
 
@@ -39,20 +40,29 @@ pub type Watcher = Arc<OnceLock<Progress>>;
 pub struct Progress {
     measure: Option<Arc<dyn Fn() -> Option<f64> + Send + Sync>>,
     is_endless: bool,
+    /// Set for a query that follows a feed.
+    pub(crate) follower: Weak<Running>,
 }
 
 impl Progress {
     pub(crate) fn new(measure: impl Fn() -> Option<f64> + Send + Sync + 'static) -> Self {
-        Self { measure: Some(Arc::new(measure)), is_endless: false }
+        Self { measure: Some(Arc::new(measure)), ..Self::default() }
     }
 
     pub(crate) fn endless() -> Self {
-        Self { measure: None, is_endless: true }
+        Self { is_endless: true, ..Self::default() }
     }
 
     /// Whether the query follows a change feed. It then mostly waits, and each of its rows is urgent.
     pub fn is_endless(&self) -> bool {
         self.is_endless
+    }
+
+    /// Fails a query that follows a feed, if `access` would not let it start now.
+    pub fn stop_unless_granted(&self, access: &Access) {
+        if let Some(follower) = self.follower.upgrade() {
+            follower.stop_unless_granted(access);
+        }
     }
 
     /// The share of the input that has been read, from 0 to 1, if the size of the input is known.

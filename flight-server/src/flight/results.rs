@@ -1,6 +1,9 @@
 //! Tickets, and DoGet, which redeems them.
 
+use std::future::poll_fn;
 use std::sync::{Arc, LazyLock};
+use std::task::Poll;
+use std::time::Duration;
 
 use arrow::array::{Int64Array, RecordBatch};
 use arrow::datatypes::{DataType, Field, Schema, SchemaRef};
@@ -20,6 +23,9 @@ use crate::error::{Error, Result};
 use crate::registry::Id;
 use crate::session::Caller;
 
+/// How often the login and grants of a follower are checked while it has no rows.
+const RECHECK_INTERVAL: Duration = Duration::from_secs(1);
+
 /// A planned query. It stays registered while it streams, so that it can be cancelled.
 pub struct PendingResult {
     /// In the schema that was advertised.
@@ -38,7 +44,31 @@ struct Streaming {
     service: Arc<Service>,
     id: Id,
     result: Arc<PendingResult>,
-    _caller: Caller,
+    caller: Caller,
+}
+
+impl Streaming {
+    /// Waits for a reason to end the result early.
+    async fn stopped(self, progress: Progress) -> Error {
+        tokio::select! {
+            () = self.result.cancelled.cancelled() => Error::cancelled(),
+            reason = self.hold_to_grants(&progress), if progress.is_endless() => reason,
+        }
+    }
+
+    /// A follower never ends by itself, so it must not outlast its login or grants. They are checked whenever it wakes.
+    async fn hold_to_grants(&self, progress: &Progress) -> Error {
+        let mut ticks = tokio::time::interval(RECHECK_INTERVAL);
+        poll_fn(|context| {
+            while ticks.poll_tick(context).is_ready() {}
+            match self.service.sessions.current_access(&self.caller) {
+                Ok(access) => progress.stop_unless_granted(&access),
+                Err(reason) => return Poll::Ready(reason),
+            }
+            Poll::Pending
+        })
+        .await
+    }
 }
 
 impl Drop for Streaming {
@@ -105,16 +135,13 @@ impl Service {
         let rows =
             rows.ok_or_else(|| if result.cancelled.is_cancelled() { Error::cancelled() } else { unknown_result() })?;
         let user = caller.user().clone();
-        let streaming = Streaming { service: self.clone(), id, result, _caller: caller };
+        let streaming = Streaming { service: self.clone(), id, result, caller };
         if rows.progress.is_endless() {
             self.followers.insert(&user, id, streaming.result.clone())?;
             self.results.remove(id);
         }
-        let cancelled = async move {
-            let streaming = streaming;
-            streaming.result.cancelled.cancelled().await;
-        };
-        wire::respond(&self.executor, rows, options, cancelled).await
+        let stopped = streaming.stopped(rows.progress.clone());
+        wire::respond(&self.executor, rows, options, stopped).await
     }
 
     pub(super) fn cancel_result(&self, caller: &Caller, ticket: Ticket) -> Result<CancelStatus> {

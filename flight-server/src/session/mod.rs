@@ -37,6 +37,8 @@ struct State {
 #[derive(Clone)]
 pub struct Caller {
     state: Arc<State>,
+    /// `None` on a server without logins.
+    identity: Option<Arc<Identity>>,
     /// The token that the client has yet to learn, unless it has just sent one back.
     new_token: Option<Arc<str>>,
     settings: Vec<(String, String)>,
@@ -134,19 +136,30 @@ impl Sessions {
             }
             None => None,
         };
-        let access = match self.authenticator.as_ref().zip(identity.as_ref()) {
-            Some((authenticator, identity)) => authenticator.access(identity)?,
-            None => Access::unrestricted(),
-        };
+        let (access, identity) = (self.access(identity.as_ref())?, identity.map(Arc::new));
         let settings = headers::settings(request)?;
         Ok(match resumed {
-            Some((token, _)) => Caller { state: self.resume(token, access, client)?, new_token: None, settings },
+            Some((token, _)) => {
+                Caller { state: self.resume(token, access, client)?, identity, new_token: None, settings }
+            }
             None => {
                 let token = self.signer.issue();
-                let new_token = Some(self.signer.encode(token, identity.as_ref()).into());
-                Caller { state: self.start(token, access, client), new_token, settings }
+                let new_token = Some(self.signer.encode(token, identity.as_deref()).into());
+                Caller { state: self.start(token, access, client), identity, new_token, settings }
             }
         })
+    }
+
+    /// What the user of a long call is granted by now. Fails if its login has ended.
+    pub fn current_access(&self, caller: &Caller) -> Result<Access> {
+        self.access(caller.identity.as_deref())
+    }
+
+    fn access(&self, identity: Option<&Identity>) -> Result<Access> {
+        match self.authenticator.as_ref().zip(identity) {
+            Some((authenticator, identity)) => authenticator.access(identity),
+            None => Ok(Access::unrestricted()),
+        }
     }
 
     /// Stores the caller's session without waiting for its token to come back.

@@ -34,7 +34,11 @@ impl Guarded {
                 return Err(Error::new(ErrorKind::PermissionDenied, "The server is read-only"));
             }
         }
-        if self.access.allows(privilege, &name) { Ok(()) } else { Err(self.denied(privilege, &name)) }
+        if !self.access.allows(privilege, &name) {
+            return Err(self.denied(privilege, &name));
+        }
+        self.running.iter().for_each(|running| running.rely_on(privilege, &name));
+        Ok(())
     }
 
     fn require_on(&self, privilege: Privilege, name: &Identifier) -> Result<()> {
@@ -60,8 +64,7 @@ impl Guarded {
     }
 
     fn denied(&self, privilege: Privilege, name: &[&str]) -> Error {
-        let (user, privilege, name) = (self.access.user(), privilege.name(), name.join("."));
-        Error::new(ErrorKind::PermissionDenied, format!("The user `{user}` has no {privilege} grant on `{name}`"))
+        Error::new(ErrorKind::PermissionDenied, self.access.refusal(privilege, name))
     }
 
     fn qualified<'a>(&'a self, name: &[&'a str]) -> Vec<&'a str> {

@@ -86,6 +86,10 @@ impl Access {
             .any(|grant| grant.privilege >= privilege && grant.scope.len() <= name.len() && grant.overlaps(name))
     }
 
+    pub(crate) fn refusal(&self, privilege: Privilege, name: &[&str]) -> String {
+        format!("The user `{}` has no {} grant on `{}`", self.user, privilege.name(), name.join("."))
+    }
+
     /// Whether the user may read any part of `name`, and so may know of it.
     pub(crate) fn sees(&self, name: &[&str]) -> bool {
         self.grants.iter().any(|grant| grant.overlaps(name))

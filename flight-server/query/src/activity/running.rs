@@ -1,5 +1,6 @@
 //! A statement as others see it, and the means to stop it.
 
+use std::collections::BTreeSet;
 use std::net::SocketAddr;
 use std::sync::atomic::{AtomicBool, AtomicU64, Ordering};
 use std::sync::{Arc, OnceLock};
@@ -10,7 +11,7 @@ use futures::task::AtomicWaker;
 use parking_lot::Mutex;
 
 use super::{Presence, new_id, now_micros};
-use crate::{BatchStream, Error, ErrorKind, Privilege, Result};
+use crate::{Access, BatchStream, Error, ErrorKind, Privilege, Result};
 
 /// What a statement does, as far as limits, grants and logs tell statements apart.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -69,6 +70,8 @@ pub(crate) struct Running {
     pub(super) started_micros: i64,
     pub(super) rows: AtomicU64,
     pub(super) targets: Mutex<Vec<String>>,
+    /// The grants by which it opened its tables and views.
+    grants: Mutex<BTreeSet<(Privilege, Vec<String>)>>,
     pub(super) skips_queue: AtomicBool,
     /// Kept here so that stopping frees the query's memory even while its client does not read.
     pub(super) result: Mutex<Option<BatchStream>>,
@@ -90,6 +93,7 @@ impl Running {
             started_micros: now_micros(),
             rows: AtomicU64::new(0),
             targets: Mutex::default(),
+            grants: Mutex::default(),
             skips_queue: AtomicBool::new(false),
             result: Mutex::default(),
             state: State::Running.into(),
@@ -102,6 +106,20 @@ impl Running {
         let mut targets = self.targets.lock();
         if !targets.contains(&name) {
             targets.push(name);
+        }
+    }
+
+    pub fn rely_on(&self, privilege: Privilege, name: &[&str]) {
+        self.grants.lock().insert((privilege, name.iter().map(|&part| part.to_owned()).collect()));
+    }
+
+    pub fn stop_unless_granted(&self, access: &Access) {
+        let refusal = self.grants.lock().iter().find_map(|(privilege, name)| {
+            let name: Vec<&str> = name.iter().map(String::as_str).collect();
+            (!access.allows(*privilege, &name)).then(|| access.refusal(*privilege, &name))
+        });
+        if let Some(refusal) = refusal {
+            self.stop(ErrorKind::PermissionDenied, refusal);
         }
     }
 
@@ -119,7 +137,7 @@ impl Running {
     }
 
     pub(super) fn stop(&self, kind: ErrorKind, mut reason: String) {
-        if !self.targets.lock().is_empty() {
+        if self.work != Work::Query && !self.targets.lock().is_empty() {
             reason += ". If it was already committing, it may still take effect, as a whole";
         }
         self.stopped.get_or_init(|| Error::new(kind, reason));

@@ -83,7 +83,7 @@ impl Tracked {
         let (activity, running) = (self.activity.clone(), self.running.clone());
         // A query that follows a feed may wait any time even for its first rows.
         if rows.progress.is_endless() {
-            self.timer = None;
+            (self.timer, rows.progress.follower) = (None, Arc::downgrade(&running));
             running.skip_queue();
         }
         let mut batches = rows.stream.fuse();

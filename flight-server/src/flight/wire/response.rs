@@ -38,19 +38,19 @@ const JOIN_WAIT: Duration = Duration::from_millis(20);
 
 /// Starts the query and returns the body of its response. `rows.schema` is what the client was promised.
 ///
-/// The query stops when the body is dropped, or when `cancelled` completes.
+/// The query stops when the body is dropped, or when `stopped` gives a reason. That is polled before each step.
 pub async fn respond(
     executor: &Executor,
     rows: Rows,
     options: IpcWriteOptions,
-    cancelled: impl Future<Output = ()> + Send + 'static,
+    stopped: impl Future<Output = Error> + Send + 'static,
 ) -> Result<Body> {
     let (schema, progress) = (rows.schema.clone(), rows.progress.clone());
     let (sender, messages) = mpsc::channel(QUEUED_MESSAGES);
     let producer = executor.spawn(async move {
         tokio::select! {
             biased;
-            () = cancelled => Err(Error::cancelled()),
+            reason = stopped => Err(reason),
             outcome = produce(rows, options, &sender) => outcome,
         }
     });
