@@ -293,3 +293,48 @@ def test_data_tokens_reach_the_store_and_are_renewed(start, rest, proxy, s3, dat
         db.run("INSERT INTO t VALUES (2)")
         assert count == len(issued) > 1 and used == {issued[-1]}
     assert sum("/bucket-0/" in key for key in s3.keys(bucket)) == 2
+
+
+def test_the_names_of_ctes_cost_no_request(db, proxy):
+    db.run("CREATE TABLE t AS SELECT 1 AS n", "CREATE TABLE u AS SELECT 10 AS n")
+    proxy.calls.clear()
+    ctes = "a AS (SELECT n FROM u), t AS (SELECT n + 1 AS n FROM t), u AS (SELECT * FROM T)"
+    assert db.rows(f"WITH {ctes} SELECT a.n, (SELECT max(n) FROM u) FROM a") == [(10, 2)]
+    assert all(re.search(r"/tables/[tu](/snapshot)?$", call.path) for call in proxy.calls)
+
+
+def test_purging_deletes_branches_through_the_server(db, proxy):
+    db.run(KEYED, "INSERT INTO t VALUES (1, 'a')", "CALL sys.create_branch('t', 'dev')")
+    db.run("CALL sys.purge_files('t')")
+    assert db.rows("SELECT * FROM t") == db.rows("SELECT * FROM `t$branches`") == []
+    assert [call.path[-13:] for call in proxy.calls if call.method == "DELETE"] == ["/branches/dev"]
+
+
+def test_listings_include_a_catalog_again_once_it_is_back(db, rest, proxy, database):
+    def databases():
+        objects = db.connection.adbc_get_objects(depth="db_schemas").read_all().to_pylist()
+        return {s["db_schema_name"] for c in objects for s in c["catalog_db_schemas"] or []}
+
+    proxy.handle = lambda call: (500, None)
+    assert databases() == {"default"}
+    proxy.handle = rest.send
+    deadline = time.monotonic() + 60
+    while database not in databases():
+        assert time.monotonic() < deadline
+        time.sleep(0.05)
+
+
+def test_writes_and_upkeep_of_every_kind_go_through_the_server(db, java_release, rest, database):
+    java = JavaPaimon(java_release("1.2.0").jvm, rest.folder, rest.options)
+    db.run(KEYED, "INSERT INTO t VALUES (1, 'a'), (2, 'b')", "TRUNCATE TABLE t")
+    db.run("INSERT OVERWRITE t VALUES (3, 'c'), (4, 'd')", "DELETE FROM t WHERE id = 4")
+    db.run(
+        "ANALYZE TABLE t COMPUTE STATISTICS",
+        "CALL sys.compact('t')",
+        "CALL sys.compact_manifest('t')",
+        "CALL sys.expire_snapshots('t', retain_max => 1, retain_min => 1)",
+        "CALL sys.remove_orphan_files('t')",
+    )
+    java.write(f"{database}.t", [(5, "e")])
+    expected = [(3, "c"), (5, "e")]
+    assert sorted(db.rows("SELECT * FROM t")) == sorted(java.read(f"{database}.t")) == expected

@@ -28,6 +28,7 @@ pub use statistics::{ColumnSummary, Statistics};
 pub(crate) use sweep::retire;
 
 use crate::commit::{self, Change, Work};
+use crate::table::HistoryChange;
 use crate::write::{Layout, PartitionSpec, Staged};
 use crate::{Result, Table};
 
@@ -55,8 +56,13 @@ impl Table {
                 files.extend(references::snapshot_files(self, &dir).await?);
             }
             sweep::retire(self, files).await?;
-            if is_branch {
-                self.io().delete_dir(&dir).await?;
+            match self.keeper() {
+                _ if !is_branch => {}
+                Some(keeper) => {
+                    let branch = self.with_metadata_dir(&dir);
+                    keeper.change_history(self, HistoryChange::DeleteBranch(branch.branch_name())).await?;
+                }
+                None => self.io().delete_dir(&dir).await?,
             }
         }
         let only_latest = Retention { min: 1, max: 1, cutoff_millis: i64::MAX, limit: i64::MAX };
