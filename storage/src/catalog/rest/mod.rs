@@ -162,7 +162,7 @@ impl RestCatalog {
         let mut schema = TableSchema::from_json(&io.read(&path).await?).map_err(|error| error.in_file(&path))?;
         schema.options.0.extend(options.0);
         let table = Table::new(self.storage.clone(), io, &name.to_string(), &location, Arc::new(schema));
-        Ok(table.with_keeper(Arc::new(RestKeeper { client: self.client.clone(), name, id })))
+        Ok(table.with_external(is_external).with_keeper(Arc::new(RestKeeper { client: self.client.clone(), name, id })))
     }
 
     /// Where a table or view that is created under `mode` goes and whether it replaces one, if there is anything to do.
