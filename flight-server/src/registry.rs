@@ -13,6 +13,9 @@ use crate::error::{Error, Result};
 /// Drawn from a cryptographic generator, so it cannot be guessed.
 pub type Id = u128;
 
+/// A user may have this many values even while others keep all the capacity in use.
+const ASSURED: usize = 16;
+
 /// A value counts as in use while anyone holds its `Arc`, and is then neither expired nor evicted.
 pub struct Registry<T> {
     /// The plural noun for the values.
@@ -54,14 +57,14 @@ impl<T> Registry<T> {
             let mut held: HashMap<&str, usize> = HashMap::new();
             entries.values().for_each(|entry| *held.entry(&entry.owner).or_default() += 1);
             let idle = entries.iter().filter(|(_, entry)| !entry.in_use());
-            let Some((&oldest, _)) = idle.min_by_key(|(_, entry)| (Reverse(held[&*entry.owner]), entry.last_used))
-            else {
-                return Err(Error::exhausted(format!(
-                    "All {} {} that the server allows are in use",
-                    self.capacity, self.noun
-                )));
-            };
-            evicted = entries.remove(&oldest).map(|entry| entry.value);
+            let oldest =
+                idle.min_by_key(|(_, entry)| (Reverse(held[&*entry.owner]), entry.last_used)).map(|(id, _)| *id);
+            let holds_few = held.get(&**owner).copied().unwrap_or(0) < (self.capacity.get() / 2).min(ASSURED);
+            if oldest.is_none() && !holds_few {
+                let Self { capacity, noun, .. } = self;
+                return Err(Error::exhausted(format!("All {capacity} {noun} that the server allows are in use")));
+            }
+            evicted = oldest.and_then(|oldest| entries.remove(&oldest)).map(|entry| entry.value);
         }
         entries.insert(id, Entry { owner: owner.clone(), value, last_used: Instant::now() });
         Ok(evicted)

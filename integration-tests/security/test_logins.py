@@ -140,6 +140,17 @@ def test_one_user_cannot_crowd_out_another(start_server, users):
     assert ann.fetch(ann.plan_prepared(prepared))[0].to_pylist() == [1]
 
 
+def test_one_users_stalled_results_leave_room_for_another(start_server, users):
+    server = start_server("--users-file", str(users.path), "--max-results", "2")
+    ann, bob = (bearer(server, users.token(name)) for name in ["ann", "bob"])
+    stalled = [bob.open(bob.plan("SELECT * FROM range(100000000000)")) for _ in range(2)]
+    with pytest.raises(Exception, match="All 2 results"):
+        bob.plan("SELECT 1")
+    assert ann.value("SELECT 1") == 1
+    for reader in stalled:
+        reader.cancel()
+
+
 def test_the_command_keeps_comments_and_refuses_what_a_server_would(users):
     users.path.write_text(
         "# The analysts\r\n[groups.bi]\r\nread = 'paimon'\r\n" + users.path.read_text()
