@@ -7,6 +7,7 @@ from bench.report import Figure
 from bench.suites import (
     bounded,
     changes,
+    commits,
     export,
     feed,
     folding,
@@ -26,6 +27,7 @@ SUITES: dict[str, Callable[[Context], Iterator[Figure]]] = {
     "scan-own": scan.own_files,
     "tpch": tpch.run,
     "write": write.run,
+    "commits": commits.run,
     "folding": folding.run,
     "changes": changes.run,
     "history": history.run,

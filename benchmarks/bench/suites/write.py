@@ -1,18 +1,16 @@
-"""Bulk loads, an upsert and one-row commits, each engine in a warehouse of its own."""
+"""Bulk loads and an upsert, each engine in a warehouse of its own."""
 
 from __future__ import annotations
 
 from collections.abc import Iterator
 
-from bench.answers import check
 from bench.context import Context, Timings
 from bench.data import COLUMNS, KEY, KEY_OPTIONS
 from bench.engines import PEERS, SPARK
 from bench.report import OURS, Figure, speedup
 
 APPEND, KEYED = "Load `lineitem`, append table", "Load `lineitem`, primary key"
-UPSERT, COMMIT = "Upsert 5%", "One-row commit"
-COMMITS = 20
+UPSERT = "Upsert 5%"
 
 
 def run(context: Context) -> Iterator[Figure]:
@@ -20,11 +18,6 @@ def run(context: Context) -> Iterator[Figure]:
     base, *upserts = context.data.commits
     for name in (OURS, *context.peers):
         with context.start(name, context.new_warehouse()) as engine:
-            engine.create("small", "id BIGINT, v STRING", ["id"], {**KEY_OPTIONS, "bucket": "1"})
-            for n in range(COMMITS):
-                timings.add(COMMIT, name, engine.query(f"INSERT INTO small VALUES ({n}, 'x')")[0])
-            check(COMMIT, engine.query("SELECT count(*) FROM small")[1], [(COMMITS,)])
-
             for n in range(1 if name == SPARK else 3):
                 engine.create(f"appended_{n}", COLUMNS, [], {"bucket": "-1"})
                 timings.add(APPEND, name, engine.load(f"appended_{n}", base))
@@ -36,5 +29,5 @@ def run(context: Context) -> Iterator[Figure]:
                 totals = f"SELECT count(*), sum(l_quantity) FROM {table}"
                 timings.query(table, name, engine, totals)
                 timings.medians(table)
-    for work in (APPEND, KEYED, UPSERT, COMMIT):
+    for work in (APPEND, KEYED, UPSERT):
         yield speedup(work, timings.medians(work), PEERS)
