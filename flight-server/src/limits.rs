@@ -22,6 +22,9 @@ pub struct Limits {
     /// How long an unused session or prepared statement lasts
     #[arg(long, value_name = "TIME", default_value = "12h", value_parser = parse_duration)]
     pub session_timeout: Duration,
+    /// How long a transaction that has written, or reads repeatably, may go without a statement
+    #[arg(long, value_name = "TIME", default_value = "1h", value_parser = parse_duration)]
+    pub transaction_timeout: Duration,
     /// How long a result waits to be fetched, or a polled statement for its next poll
     #[arg(long, value_name = "TIME", default_value = "5min", value_parser = parse_duration)]
     pub result_timeout: Duration,
@@ -59,6 +62,7 @@ impl Limits {
             max_running_statements: NonZeroUsize::MAX,
             max_queued_statements: 0,
             session_timeout: Duration::MAX,
+            transaction_timeout: Duration::MAX,
             result_timeout: Duration::MAX,
             max_sessions: NonZeroUsize::MAX,
             max_prepared_statements: NonZeroUsize::MAX,

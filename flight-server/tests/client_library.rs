@@ -10,7 +10,7 @@ use std::time::Duration;
 use arrow::array::{ArrayRef, AsArray, Int64Array, RecordBatch};
 use arrow::datatypes::{DataType, Int64Type};
 use futures::{TryStreamExt, stream};
-use paimon_flight_client::{Client, Error, IngestMode, Outcome, Result, Rows, TableName, connect};
+use paimon_flight_client::{Client, Error, IngestMode, Isolation, Outcome, Result, Rows, TableName, connect};
 use tempfile::TempDir;
 use tonic::Code;
 use tonic::transport::Channel;
@@ -136,4 +136,22 @@ async fn a_running_write_can_be_cancelled() {
     let quick = client.start("INSERT INTO t VALUES (-1)").await.unwrap();
     assert!(matches!(quick.finish().await.unwrap(), Outcome::Updated(1)));
     assert_eq!(collect(client.query("SELECT count(*) FROM t").await).await, [20_001]);
+}
+
+#[tokio::test]
+async fn a_transaction_takes_in_statements_and_ingests() {
+    let server = Server::start();
+    let (client, other) = (server.client().await, server.client().await);
+    client.update("CREATE TABLE t (id BIGINT)").await.unwrap();
+    client.begin(Isolation::RepeatableRead).await.unwrap();
+    client.update("INSERT INTO t VALUES (1)").await.unwrap();
+    client.rollback().await.unwrap();
+
+    client.begin(Isolation::default()).await.unwrap();
+    ingest(&client, IngestMode::Append, vec![Ok(ids([2]))]).await.unwrap();
+    assert!(client.is_in_transaction().await.unwrap());
+    assert!(collect(other.query("SELECT * FROM t").await).await.is_empty());
+    client.commit().await.unwrap();
+    assert!(!client.is_in_transaction().await.unwrap());
+    assert_eq!(collect(other.query("SELECT * FROM t").await).await, [2]);
 }

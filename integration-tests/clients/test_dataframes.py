@@ -56,7 +56,6 @@ def test_pandas_categories_zones_and_another_database(db):
     assert db.rows("SELECT * FROM shop.t ORDER BY n") == [("s", 1, ten), ("m", 255, ten)]
 
 
-@pytest.mark.filterwarnings("ignore:Cannot disable autocommit")
 def test_pandas_on_a_connection_without_autocommit(server, db, frame):
     with dbapi.connect(server.uri) as connection:
         frame.to_sql("t", connection, index=False)

@@ -135,3 +135,13 @@ def test_a_closed_pipe_ends_quietly(binary, server, db):
         assert shell.stdout.readline() == b"id\n"
         shell.stdout.close()
         assert (shell.stderr.read(), shell.wait()) == (b"", 141)
+
+
+def test_a_script_takes_effect_only_if_it_reaches_its_commit(cli, db):
+    db.run("CREATE TABLE t (id INT)")
+    start = "BEGIN; INSERT INTO t VALUES (1);"
+    assert "no COMMIT" in cli("sql", "-e", start, code=1).err
+    cli("sql", "-e", f"{start} SELECT 1 / 0; COMMIT", code=1)
+    assert db.value("SELECT count(*) FROM t") == 0
+    cli("sql", "-e", f"{start} COMMIT")
+    assert db.value("SELECT count(*) FROM t") == 1

@@ -176,10 +176,10 @@ def test_an_upload_that_breaks_off_leaves_nothing(server, db, warehouse, is_idle
     assert files() == before
 
 
-def test_temporary_tables_and_transactions_are_refused_by_name(db, raw):
+def test_temporary_tables_and_unknown_transactions_are_refused(db, raw):
     data = pa.table({"id": [1]})
     with db.connection.cursor() as cursor, refused("temporary", code="NOT_IMPLEMENTED"):
         cursor.adbc_ingest("t", data, temporary=True)
-    with pytest.raises(NotImplementedError, match="Transactions"):
-        raw.put(ingest_command("t", length_delimited(6, b"transaction")), data)
+    with pytest.raises(KeyError, match="transaction has ended"):
+        raw.put(ingest_command("t", length_delimited(6, bytes(16))), data)
     assert raw.metadata("CommandGetTables").num_rows == 0

@@ -56,7 +56,7 @@ def test_a_path_is_a_name_and_never_sql_or_a_file_path(raw, odd_table):
 def test_actions_are_listed(raw):
     names = {action.type for action in raw.client.list_actions()}
     assert {"CreatePreparedStatement", "CancelFlightInfo", "CloseSession"} <= names
-    assert "BeginTransaction" not in names
+    assert {"BeginTransaction", "EndTransaction", "BeginSavepoint", "EndSavepoint"} <= names
 
 
 @pytest.mark.parametrize("service", ["", SERVICE])

@@ -146,21 +146,6 @@ def test_bound_parameters_have_a_memory_limit_that_they_give_back(start_server, 
         assert db.value("SELECT count(*) FROM t") == 3
 
 
-def test_transactions_are_refused_by_name(raw):
-    with pytest.raises(NotImplementedError, match="Transactions"):
-        raw.act("BeginTransaction", pack("ActionBeginTransactionRequest"))
-    with pytest.raises(NotImplementedError, match="Transactions"):
-        raw.info("CommandStatementQuery", query="SELECT 1", transaction_id=b"1")
-
-
-def test_a_python_connection_without_autocommit_is_warned_and_loses_nothing(server, db, table):
-    with pytest.warns(Warning, match="autocommit"):
-        connection = dbapi.connect(server.uri)
-    with connection, connection.cursor() as cursor:
-        cursor.execute("INSERT INTO t VALUES (1, 'a')")
-    assert db.value("SELECT count(*) FROM t") == 1
-
-
 def test_unknown_actions_and_substrait_are_refused_by_name(raw):
     with pytest.raises(NotImplementedError, match="Frobnicate"):
         raw.act("Frobnicate")

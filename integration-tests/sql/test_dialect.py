@@ -34,7 +34,6 @@ def test_what_is_not_implemented_is_refused_by_name(db):
     db.run("CREATE TABLE t (id INT, xs ARRAY<INT>)")
     for statement, name in [
         ("UPDATE t SET id = 1 FROM t u", "MERGE"),
-        ("BEGIN", "BEGIN"),
         ("COPY t TO 'out.csv'", "COPY"),
         ("INSERT OVERWRITE DIRECTORY 'out' SELECT 1", "DIRECTORY"),
         ("SELECT * FROM t TABLESAMPLE (1 PERCENT)", "TABLESAMPLE"),

@@ -22,6 +22,7 @@ pub mod scan;
 pub mod spec;
 mod storage;
 pub mod table;
+pub mod transaction;
 mod varint;
 pub mod write;
 

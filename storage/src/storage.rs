@@ -21,8 +21,9 @@ pub struct StorageConfig {
     pub cache_bytes: u64,
     /// The budget for rows that writers have not yet put in files.
     pub write_buffer_bytes: u64,
-    /// How long writers wait for another that has asked them to, once it shows no sign of life.
-    pub claim_timeout: Duration,
+    /// How long a commit to several tables may keep them reserved, or a claim of precedence go without renewal, before
+    /// other writers take it for abandoned.
+    pub transaction_lease: Duration,
     /// Where to keep the parts of remote files that have been read, if anywhere.
     pub disk_cache: Option<PathBuf>,
     pub disk_cache_bytes: u64,
@@ -35,7 +36,7 @@ impl Default for StorageConfig {
         Self {
             cache_bytes: 2 << 30,
             write_buffer_bytes: 1 << 30,
-            claim_timeout: Duration::from_secs(2),
+            transaction_lease: Duration::from_secs(2),
             disk_cache: None,
             disk_cache_bytes: 10 << 30,
             allowed_locations: Vec::new(),
@@ -53,6 +54,7 @@ pub struct Storage {
     pub(crate) pins: Pins,
     pub(crate) upkeep: Schedule,
     pub(crate) signals: CommitSignals,
+    pub(crate) transaction_lease: Duration,
     /// Goes up while queries read, so that background work can give way.
     pub(crate) scanned_blocks: AtomicU64,
 }
@@ -66,11 +68,12 @@ impl Storage {
             cache,
             allowed_locations: AllowedLocations::new(&config.allowed_locations)?,
             write_budget: Budget::new(config.write_buffer_bytes as usize),
-            committers: Committers::new(config.claim_timeout),
+            committers: Committers::default(),
             compactors: Compactors::default(),
             pins: Pins::default(),
             upkeep: Schedule::default(),
             signals: CommitSignals::default(),
+            transaction_lease: config.transaction_lease,
             scanned_blocks: AtomicU64::new(0),
         }))
     }

@@ -26,6 +26,8 @@ pub mod sql;
 mod table_name;
 mod terminal;
 
-pub use client::{Client, Credentials, Execution, IngestMode, Outcome, Prepared, Rows, Tls, connect, connect_with};
+pub use client::{
+    Client, Credentials, Execution, IngestMode, Isolation, Outcome, Prepared, Rows, Tls, connect, connect_with,
+};
 pub use error::{Error, Result};
 pub use table_name::TableName;

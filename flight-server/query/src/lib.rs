@@ -17,4 +17,4 @@ pub use command::ingest::{IfExists, IfMissing, Ingest};
 pub use error::{Error, ErrorKind, Result};
 pub use outcome::{BatchStream, Outcome, Progress, Rows, Watcher};
 pub use paimon_storage::StorageConfig;
-pub use session::{Engine, EngineConfig, Prepared, Session, StatementKind, TableDescription, TableName};
+pub use session::{Engine, EngineConfig, Prepared, Session, StatementKind, TableDescription, TableName, Transaction};

@@ -31,8 +31,12 @@ const CANCEL_QUERY: &str = "CancelQuery";
 const SET_OPTIONS: &str = "SetSessionOptions";
 const GET_OPTIONS: &str = "GetSessionOptions";
 const CLOSE_SESSION: &str = "CloseSession";
+const BEGIN_TRANSACTION: &str = "BeginTransaction";
+const END_TRANSACTION: &str = "EndTransaction";
+const BEGIN_SAVEPOINT: &str = "BeginSavepoint";
+const END_SAVEPOINT: &str = "EndSavepoint";
 
-pub fn list() -> [ActionType; 7] {
+pub fn list() -> [ActionType; 11] {
     [
         (PREPARE, "Checks a statement and returns its handle, its columns and its parameters"),
         (CLOSE_PREPARED, "Frees a prepared statement"),
@@ -40,7 +44,11 @@ pub fn list() -> [ActionType; 7] {
         (CANCEL_QUERY, "The older form of CancelFlightInfo"),
         (SET_OPTIONS, "Sets the catalog, the schema or any option that SET accepts"),
         (GET_OPTIONS, "Returns the catalog, the schema and every option that is set"),
-        (CLOSE_SESSION, "Ends the session and frees its prepared statements"),
+        (CLOSE_SESSION, "Ends the session, frees its prepared statements and rolls back its transactions"),
+        (BEGIN_TRANSACTION, "Starts a transaction and returns its id"),
+        (END_TRANSACTION, "Commits a transaction or rolls it back"),
+        (BEGIN_SAVEPOINT, "Marks a point in a transaction and returns its id"),
+        (END_SAVEPOINT, "Releases a savepoint or rolls back to it"),
     ]
     .map(|(name, description)| ActionType { r#type: name.to_owned(), description: description.to_owned() })
 }
@@ -78,8 +86,14 @@ impl Service {
                 self.stop_polls_of(caller.id());
                 CloseSessionResult { status: close_session_result::Status::Closed.into() }.encode_to_vec()
             }
-            "BeginTransaction" | "EndTransaction" | "BeginSavepoint" | "EndSavepoint" => {
-                return Err(request::no_transactions());
+            BEGIN_TRANSACTION => self.begin_transaction(&caller, body)?,
+            END_TRANSACTION => {
+                let end = async move { self.end_transaction(&caller, body).await };
+                return executor.spawn_detached(end).await.map(|()| None);
+            }
+            BEGIN_SAVEPOINT => executor.spawn(async move { self.begin_savepoint(&caller, body).await }).await?,
+            END_SAVEPOINT => {
+                return executor.spawn(async move { self.end_savepoint(&caller, body).await }).await.map(|()| None);
             }
             "CreatePreparedSubstraitPlan" => return Err(Error::unsupported("Substrait")),
             other => return Err(Error::unsupported(format!("The action `{other}`"))),
@@ -88,12 +102,18 @@ impl Service {
 
     async fn prepare(&self, caller: &Caller, body: Bytes) -> Result<Vec<u8>> {
         let request: ActionCreatePreparedStatementRequest = unpack(body)?;
-        request::refuse_transaction(request.transaction_id.as_ref())?;
+        let transaction = super::transactions::decode_id(request.transaction_id)?;
+        transaction.map(|id| self.transaction(caller, id)).transpose()?;
         let statement = caller.session().await?.prepare(&request.query).await?;
         let result = ActionCreatePreparedStatementResult {
             dataset_schema: wire::serialize_schema(&dataset_schema(&statement))?,
             parameter_schema: wire::serialize_schema(&wire::described(statement.parameter_schema()))?,
-            prepared_statement_handle: request::encode_handle(self.prepared.add(caller, &request.query, statement)?),
+            prepared_statement_handle: request::encode_handle(self.prepared.add(
+                caller,
+                &request.query,
+                statement,
+                transaction,
+            )?),
         };
         Ok(result.as_any().encode_to_vec())
     }

@@ -14,13 +14,14 @@ mod request;
 mod results;
 mod statements;
 mod tables;
+mod transactions;
 mod upload;
 mod wire;
 
 use std::sync::Arc;
 use std::time::Duration;
 
-use paimon_query::Engine;
+use paimon_query::{Engine, Transaction};
 
 pub use self::gateway::Gateway;
 use self::polls::PolledStatement;
@@ -44,6 +45,7 @@ pub struct Service {
     /// Results that follow a change feed move here as they start, so that they cannot crowd out queries.
     followers: Registry<PendingResult>,
     polls: Registry<PolledStatement>,
+    sessionless_transactions: Registry<Transaction>,
 }
 
 impl Service {
@@ -56,23 +58,26 @@ impl Service {
         let service = Arc::new(Self {
             executor,
             max_message_size: limits.max_message_size,
-            sessions: Sessions::new(engine, limits, authenticator),
+            sessions: Sessions::new(engine.clone(), limits, authenticator),
             prepared: PreparedStatements::new(limits),
             results: Registry::new("results", limits.max_results, limits.result_timeout),
             followers: Registry::new("followers of change feeds", limits.max_results, limits.result_timeout),
             polls: Registry::new("polled statements", limits.max_results, limits.result_timeout),
+            sessionless_transactions: Registry::new("transactions", limits.max_sessions, limits.session_timeout),
         });
-        tokio::spawn(service.clone().expire_idle_state());
+        tokio::spawn(service.clone().expire_idle_state(engine));
         service
     }
 
-    async fn expire_idle_state(self: Arc<Self>) {
+    async fn expire_idle_state(self: Arc<Self>, engine: Arc<Engine>) {
         loop {
             tokio::time::sleep(SWEEP_INTERVAL).await;
             self.sessions.sweep();
             self.prepared.sweep();
             self.results.sweep();
             self.polls.sweep();
+            self.sessionless_transactions.sweep();
+            engine.expire_transactions().await;
         }
     }
 }

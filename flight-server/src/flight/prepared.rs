@@ -20,6 +20,8 @@ const ARRAY_BYTES: usize = 128;
 
 pub struct PreparedStatement {
     pub statement: Arc<Prepared>,
+    /// The one that it was prepared in.
+    pub transaction: Option<Id>,
     session: Id,
     bound: Mutex<Arc<Parameters>>,
     _text_memory: OwnedSemaphorePermit,
@@ -55,11 +57,12 @@ impl PreparedStatements {
         }
     }
 
-    pub fn add(&self, caller: &Caller, sql: &str, statement: Prepared) -> Result<Id> {
+    pub fn add(&self, caller: &Caller, sql: &str, statement: Prepared, transaction: Option<Id>) -> Result<Id> {
         self.statements.add(
             caller.user(),
             PreparedStatement {
                 statement: Arc::new(statement),
+                transaction,
                 session: caller.id(),
                 bound: Mutex::default(),
                 _text_memory: self.reserve(sql.len())?,

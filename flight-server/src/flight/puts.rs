@@ -1,6 +1,7 @@
 //! DoPut: updates, parameter binding and bulk ingest.
 
 use std::collections::BTreeMap;
+use std::sync::Arc;
 
 use arrow::array::RecordBatch;
 use arrow_flight::FlightData;
@@ -8,12 +9,13 @@ use arrow_flight::sql::{
     CommandStatementIngest, DoPutPreparedStatementResult, DoPutUpdateResult, TableExistsOption, TableNotExistOption,
 };
 use futures::TryStreamExt;
-use paimon_query::{IfExists, IfMissing, Ingest, Outcome, TableName};
+use paimon_query::{IfExists, IfMissing, Ingest, Outcome, TableName, Transaction};
 use prost::Message;
 use tonic::Streaming;
 
 use super::prepared::Parameters;
 use super::request::{Request, Statement, encode_handle};
+use super::transactions::decode_id;
 use super::upload::Upload;
 use super::{Service, results, wire};
 use crate::error::{Error, Result};
@@ -32,14 +34,18 @@ impl Service {
             Request::Update(statement) => {
                 let parameters = match statement {
                     Statement::Prepared(_) => self.receive_parameters(upload).await?,
-                    Statement::Text(_) => Parameters::default(),
+                    Statement::Text(..) => Parameters::default(),
                 };
                 count_of(self.execute(caller, statement, &parameters.batches, None).await?).await?
             }
-            Request::Ingest(command) => ingest(caller, ingest_of(command)?, upload).await?,
+            Request::Ingest(mut command) => {
+                let named = decode_id(command.transaction_id.take())?;
+                let named = named.map(|id| self.transaction(caller, id)).transpose()?;
+                ingest(caller, ingest_of(command)?, upload, named).await?
+            }
             Request::Table(table) => {
                 let (if_missing, if_exists) = (IfMissing::Fail, IfExists::Append);
-                ingest(caller, Ingest { table, if_missing, if_exists, options: BTreeMap::new() }, upload).await?
+                ingest(caller, Ingest { table, if_missing, if_exists, options: BTreeMap::new() }, upload, None).await?
             }
             other => return Err(other.misdirected()),
         };
@@ -76,9 +82,12 @@ async fn count_of(outcome: Outcome) -> Result<u64> {
     }
 }
 
-async fn ingest(caller: &Caller, ingest: Ingest, upload: Upload) -> Result<u64> {
+/// ADBC names no transaction in an ingest, even inside one.
+async fn ingest(caller: &Caller, ingest: Ingest, upload: Upload, named: Option<Arc<Transaction>>) -> Result<u64> {
     let (schema, batches) = upload.batches().await?.ok_or_else(|| Error::invalid("The ingest sent no schema"))?;
-    Ok(caller.session().await?.ingest(ingest, schema, batches).await?)
+    let session = caller.session().await?;
+    let transaction = if named.is_some() { named } else { session.implied_transaction()? };
+    Ok(session.ingest(ingest, schema, batches, transaction).await?)
 }
 
 fn ingest_of(command: CommandStatementIngest) -> Result<Ingest> {

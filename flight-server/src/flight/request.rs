@@ -9,6 +9,7 @@ use paimon_query::TableName;
 use prost::Message;
 
 use super::metadata::Metadata;
+use super::transactions::decode_id;
 use crate::error::{Error, Result};
 use crate::registry::Id;
 
@@ -27,7 +28,8 @@ pub enum Request {
 }
 
 pub enum Statement {
-    Text(String),
+    /// With the id of its transaction, if it names one.
+    Text(String, Option<Id>),
     Prepared(Id),
 }
 
@@ -47,12 +49,10 @@ impl Request {
         }
         Ok(match Command::try_from(any)? {
             Command::CommandStatementQuery(command) => {
-                refuse_transaction(command.transaction_id.as_ref())?;
-                Self::Query(Statement::Text(command.query))
+                Self::Query(Statement::Text(command.query, decode_id(command.transaction_id)?))
             }
             Command::CommandStatementUpdate(command) => {
-                refuse_transaction(command.transaction_id.as_ref())?;
-                Self::Update(Statement::Text(command.query))
+                Self::Update(Statement::Text(command.query, decode_id(command.transaction_id)?))
             }
             Command::CommandPreparedStatementQuery(command) => {
                 Self::Query(Statement::Prepared(decode_handle(command.prepared_statement_handle)?))
@@ -60,10 +60,7 @@ impl Request {
             Command::CommandPreparedStatementUpdate(command) => {
                 Self::Update(Statement::Prepared(decode_handle(command.prepared_statement_handle)?))
             }
-            Command::CommandStatementIngest(command) => {
-                refuse_transaction(command.transaction_id.as_ref())?;
-                Self::Ingest(command)
-            }
+            Command::CommandStatementIngest(command) => Self::Ingest(command),
             Command::CommandStatementSubstraitPlan(_) => return Err(Error::unsupported("Substrait")),
             other => Self::Metadata(Metadata::try_from(other)?),
         })
@@ -100,14 +97,6 @@ pub fn decode<M: Message + Default>(bytes: Bytes, what: &str) -> Result<M> {
 pub fn unpack<M: ProstMessageExt>(bytes: Bytes) -> Result<M> {
     let any: Any = decode(bytes, "Flight SQL message")?;
     any.unpack()?.ok_or_else(|| Error::invalid(format!("Expected {}, but got `{}`", M::type_url(), any.type_url)))
-}
-
-pub fn refuse_transaction(id: Option<&Bytes>) -> Result<()> {
-    if id.is_some_and(|id| !id.is_empty()) { Err(no_transactions()) } else { Ok(()) }
-}
-
-pub fn no_transactions() -> Error {
-    Error::new(tonic::Code::Unimplemented, "Transactions are not supported: each statement commits on its own")
 }
 
 fn table_name(path: &[String]) -> Result<TableName> {

@@ -31,7 +31,7 @@ impl Service {
             Request::Query(statement) => {
                 let bound = match &statement {
                     Statement::Prepared(id) => self.prepared.get(caller, *id)?.bound(),
-                    Statement::Text(_) => Arc::default(),
+                    Statement::Text(..) => Arc::default(),
                 };
                 match self.execute(caller, statement, &bound.batches, polled.cloned()).await? {
                     Outcome::Rows(rows) => self.offer_rows(caller, rows, polled).await?,
@@ -65,19 +65,26 @@ impl Service {
         parameters: &[RecordBatch],
         watcher: Option<Watcher>,
     ) -> Result<Outcome> {
+        let transaction = match &statement {
+            Statement::Text(_, id) => id.map(|id| self.transaction(caller, id)).transpose()?,
+            Statement::Prepared(id) => {
+                self.transaction_of_prepared(caller, self.prepared.get(caller, *id)?.transaction)?
+            }
+        };
         let prepared = match statement {
-            Statement::Text(sql, ..) => Arc::new(caller.session().await?.prepare_to_run(&sql).await?),
+            Statement::Text(sql, _) => Arc::new(caller.session().await?.prepare_to_run(&sql).await?),
             prepared => self.resolve(caller, prepared).await?,
         };
-        if prepared.kind() == StatementKind::SessionChange {
+        let kind = prepared.kind();
+        if kind == StatementKind::SessionChange || kind == StatementKind::Begin && transaction.is_none() {
             caller.require_lasting_session()?;
         }
-        Ok(caller.session().await?.execute(&prepared, parameters, watcher).await?)
+        Ok(caller.session().await?.execute(&prepared, parameters, watcher, transaction).await?)
     }
 
     async fn resolve(&self, caller: &Caller, statement: Statement) -> Result<Arc<Prepared>> {
         Ok(match statement {
-            Statement::Text(sql) => Arc::new(caller.session().await?.prepare(&sql).await?),
+            Statement::Text(sql, _) => Arc::new(caller.session().await?.prepare(&sql).await?),
             Statement::Prepared(id) => self.prepared.get(caller, id)?.statement.clone(),
         })
     }

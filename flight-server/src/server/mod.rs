@@ -48,6 +48,7 @@ pub async fn serve(args: ServeArgs, executor: Executor) -> Result<(), Fatal> {
     let metrics = Arc::new(Metrics::default());
     let mut config = args.engine.config(&args.warehouse)?;
     (config.read_only, config.supervision) = (args.read_only, args.limits.supervision(metrics.clone()));
+    config.transaction_timeout = Some(args.limits.transaction_timeout);
     let authenticator = Authenticator::open(args.auth, metrics.clone()).await?;
     let listener = Listener::open(&args.listen, args.tls, authenticator.is_some()).await?;
     let probes = match &args.metrics_listen {

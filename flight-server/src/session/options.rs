@@ -6,6 +6,8 @@ use crate::error::{Error, Result};
 
 const CATALOG: &str = "catalog";
 const SCHEMA: &str = "schema";
+/// Reported from SQL's BEGIN to its COMMIT or ROLLBACK.
+const TRANSACTION: &str = "transaction";
 
 enum Name {
     Catalog,
@@ -46,5 +48,6 @@ pub fn is_setting(name: &str) -> bool {
 
 pub fn all(session: &Session) -> impl Iterator<Item = (String, String)> {
     let current = [(CATALOG.to_owned(), session.current_catalog()), (SCHEMA.to_owned(), session.current_database())];
-    session.settings().into_iter().chain(current)
+    let transaction = session.has_begun().then(|| (TRANSACTION.to_owned(), "open".to_owned()));
+    session.settings().into_iter().chain(current).chain(transaction)
 }

@@ -33,10 +33,25 @@ impl Configured {
         if let Some(catalog) = self.connection.get() {
             return Ok(catalog);
         }
-        let connect = || Box::pin(self.metastore.connect(self.storage.clone(), &self.name, &self.options));
+        let connect = || Box::pin(self.connect());
         let late = |_| Err(Error::new(ErrorKind::Io, format!("no answer within {CONNECT_TIMEOUT:?}")));
         let outcome = tokio::time::timeout(CONNECT_TIMEOUT, self.connection.get_or_try_init(connect)).await;
         outcome.unwrap_or_else(late).map_err(|error| error.context(format!("cannot open catalog `{}`", self.name)))
+    }
+
+    /// Also finishes the commits that a crash cut short: at once on local disk, and elsewhere in the background.
+    async fn connect(&self) -> Result<Arc<dyn Catalog>> {
+        let connected = self.metastore.connect(self.storage.clone(), &self.name, &self.options).await?;
+        let (storage, catalog) = (self.storage.clone(), connected.clone());
+        let recovery = tokio::spawn(async move {
+            if let Err(error) = crate::transaction::recover(&storage, catalog.as_ref()).await {
+                tracing::error!(catalog = catalog.name(), %error, "a committed transaction could not be published");
+            }
+        });
+        if connected.transaction_root().is_some_and(|(io, root)| io.kind(&root) == crate::io::StoreKind::Local) {
+            let _ = tokio::time::timeout(CONNECT_TIMEOUT / 2, recovery).await;
+        }
+        Ok(connected)
     }
 
     fn with_defaults(&self, mut definition: TableDefinition) -> TableDefinition {
@@ -61,6 +76,10 @@ impl Catalog for Configured {
         let mut options = self.options.clone();
         options.0.extend(self.connection.get().into_iter().flat_map(|catalog| catalog.options().0));
         settings::public(&options)
+    }
+
+    fn transaction_root(&self) -> Option<(crate::io::FileIo, String)> {
+        self.connection.get()?.transaction_root()
     }
 
     async fn list_databases(&self) -> Result<Vec<String>> {

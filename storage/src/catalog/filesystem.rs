@@ -152,6 +152,10 @@ impl Catalog for FileSystemCatalog {
         Options([("warehouse".to_owned(), self.warehouse.to_string())].into())
     }
 
+    fn transaction_root(&self) -> Option<(FileIo, String)> {
+        Some((self.io.clone(), self.warehouse.to_string()))
+    }
+
     async fn list_databases(&self) -> Result<Vec<String>> {
         let entries = self.io.list(&self.warehouse).await?;
         let names =

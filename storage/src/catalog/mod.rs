@@ -24,6 +24,7 @@ pub use hive::{SPARK_CATALOG, SparkCatalog};
 pub use settings::DEFAULT_DATABASE_OPTION;
 pub use view::View;
 
+use crate::io::FileIo;
 pub use crate::spec::TableDefinition;
 use crate::spec::{Options, SchemaChange};
 use crate::{Error, Result, Table};
@@ -138,6 +139,13 @@ pub trait Catalog: Debug + Send + Sync {
     /// Brings a metastore in step with the files: of one table, of one database, or of all.
     async fn repair(&self, _database: Option<&str>, _table: Option<&str>) -> Result<()> {
         Err(Error::unsupported(format!("sys.repair is not supported in `{}`, which is no Hive catalog", self.name())))
+    }
+
+    /// The warehouse, if a file that is created there can decide a commit to several of the tables under it.
+    ///
+    /// Asked only after a call that reached the catalog.
+    fn transaction_root(&self) -> Option<(FileIo, String)> {
+        None
     }
 
     /// Sorted. Views share their names with tables, but the methods for tables do not see them.

@@ -12,7 +12,7 @@ use crate::{Error, Result, Table};
 
 /// Files to remove and rows to hide. Each file is named as a scan saw it, and the commit fails with
 /// [`crate::ErrorKind::Conflict`] if it has gone or its deletion vector has changed since.
-#[derive(Debug, Default)]
+#[derive(Debug, Clone, Default)]
 pub struct FileEdits {
     pub(super) removed: HashMap<String, SplitFile>,
     pub(super) hidden: HashMap<String, (SplitFile, RoaringTreemap)>,
@@ -34,7 +34,7 @@ impl FileEdits {
         self.removed.is_empty() && self.hidden.is_empty()
     }
 
-    pub(super) fn files(&self) -> impl Iterator<Item = &SplitFile> {
+    pub(crate) fn files(&self) -> impl Iterator<Item = &SplitFile> {
         self.removed.values().chain(self.hidden.values().map(|(file, _)| file))
     }
 

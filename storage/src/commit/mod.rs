@@ -14,6 +14,7 @@ mod queue;
 mod replaced;
 mod schema;
 mod snapshot;
+mod steps;
 mod vectors;
 
 use std::sync::Arc;
@@ -26,10 +27,13 @@ use precedence::Claim;
 pub use precedence::Reruns;
 pub(crate) use precedence::give_way;
 use publish::Outcome;
-pub(crate) use queue::{Committers, Hold, Work, hold, submit};
+pub(crate) use queue::{Committers, Hold, Work, follow_up, hold, submit};
 pub use replaced::PartitionSpec;
 pub(crate) use replaced::Replaced;
 pub(crate) use schema::check_same_table;
+pub(crate) use steps::{
+    Contention, Effect, Published, effect_of, publish_snapshot, snapshot_of, timeout, unknown_outcome,
+};
 
 use crate::compact::Written;
 use crate::scan::Predicate;
@@ -132,10 +136,14 @@ async fn commit(change: Change, wanted: &(dyn Fn() -> bool + Sync)) -> Result<Wr
 
 async fn contend(table: &Table, mut change: Change, wanted: &(dyn Fn() -> bool + Sync)) -> Result<Written, Failure> {
     let options = &table.schema().options;
-    let (started, timeout) = (Instant::now(), options.duration("commit.timeout")?.unwrap_or(DEFAULT_TIMEOUT));
+    let (started, timeout) = (Instant::now(), timeout(table)?);
     let max_retries = options.parse("commit.max-retries")?.unwrap_or(u32::MAX);
     // The first attempt reads as little as it can before it writes. If it guessed wrong, publishing finds out.
-    let (mut latest, mut guessing) = (table.probable_snapshot().await?, true);
+    let mut guessing = true;
+    let mut latest = match table.guessed_snapshot() {
+        None => table.settled_snapshot().await?,
+        guess => guess,
+    };
     let (mut retries, mut headroom, mut claim) = (0, 0, None);
     loop {
         let (parent, metadata) = (latest.as_deref(), NewFiles::new(table.io()));
@@ -184,16 +192,14 @@ async fn contend(table: &Table, mut change: Change, wanted: &(dyn Fn() -> bool +
         if retries >= RETRIES_BEFORE_CLAIM && claim.is_none() {
             claim = Claim::try_take(table).await;
         }
-        latest = table.latest_snapshot().await?;
+        latest = table.settled_snapshot().await?;
     }
 }
 
 impl Table {
-    /// A snapshot that is very likely the latest, for work that a commit will check.
-    pub(crate) async fn probable_snapshot(&self) -> Result<Option<Arc<Snapshot>>> {
-        match self.last_seen_snapshot() {
-            Some(seen) if !self.is_local() && self.keeper().is_none() => Ok(Some(seen)),
-            _ => self.latest_snapshot().await,
-        }
+    /// For work that a commit will check: what is likely the latest snapshot, if finding out would cost a round trip.
+    pub(crate) fn guessed_snapshot(&self) -> Option<Arc<Snapshot>> {
+        let guesses = !self.is_local() && self.keeper().is_none() && self.scope().is_none();
+        self.last_seen_snapshot().filter(|seen| guesses && !crate::transaction::is_mark(seen))
     }
 }

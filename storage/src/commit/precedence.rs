@@ -37,7 +37,7 @@ impl Claim {
         }
         table.io().replace_hint(&path, owner.to_string().into()).await.ok()?;
         table.storage().committers.claimed.lock().insert(path.clone());
-        let (io, pause) = (table.io().clone(), table.storage().committers.claim_timeout / RENEWALS);
+        let (io, pause) = (table.io().clone(), table.storage().transaction_lease / RENEWALS);
         let renewal = AbortOnDropHandle::new(tokio::spawn(async move {
             for count in 0u64.. {
                 tokio::time::sleep(pause).await;
@@ -83,7 +83,7 @@ async fn outlast_claim(table: &Table) {
     let (io, path) = (table.io(), claim_path(table));
     let Ok(Some(mut seen)) = io.try_read(&path).await else { return };
     let (mut renewed, mut pause) = (Instant::now(), Duration::from_millis(1));
-    while renewed.elapsed() < table.storage().committers.claim_timeout {
+    while renewed.elapsed() < table.storage().transaction_lease {
         tokio::time::sleep(pause).await;
         pause = LONGEST_POLL.min(pause * 3 / 2);
         match io.try_read(&path).await {

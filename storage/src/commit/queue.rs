@@ -5,7 +5,6 @@
 use std::collections::hash_map::Entry;
 use std::collections::{HashMap, HashSet, VecDeque};
 use std::sync::Arc;
-use std::time::Duration;
 
 use parking_lot::Mutex;
 use tokio::sync::oneshot;
@@ -31,19 +30,12 @@ pub(crate) enum Work {
 
 type Reply = oneshot::Sender<Result<()>>;
 
-#[derive(Debug)]
+#[derive(Debug, Default)]
 pub(crate) struct Committers {
     /// By table location.
     queues: Mutex<HashMap<String, VecDeque<(Work, Reply)>>>,
     /// The paths of the claims that were there when last looked for.
     pub(super) claimed: Mutex<HashSet<String>>,
-    pub(super) claim_timeout: Duration,
-}
-
-impl Committers {
-    pub fn new(claim_timeout: Duration) -> Self {
-        Self { queues: Mutex::default(), claimed: Mutex::default(), claim_timeout }
-    }
 }
 
 pub(crate) async fn submit(table: &Table, work: Work) -> Result<()> {
@@ -170,7 +162,7 @@ fn acknowledge(outcome: Result<Written, Failure>, replies: Vec<Reply>) {
 }
 
 /// What comes between a commit and its acknowledgement. Fails only if the commit's rows stay hidden.
-pub(super) async fn follow_up(written: Written) -> Result<()> {
+pub(crate) async fn follow_up(written: Written) -> Result<()> {
     let (table, schema_id) = (written.table.clone(), written.snapshot.schema_id);
     let compacted = written.compact().await;
     let upkeep = table.clone();
@@ -178,7 +170,11 @@ pub(super) async fn follow_up(written: Written) -> Result<()> {
         notice_claim(&upkeep).await;
         crate::maintain::after_commit(&upkeep, schema_id).await;
     };
-    off_the_path(&table, upkeep).await;
+    // A client may ask for its commit's tag at once.
+    match table.schema().options.get("tag.automatic-creation") {
+        Some(_) => upkeep.await,
+        None => off_the_path(&table, upkeep).await,
+    }
     compacted
 }
 

@@ -10,7 +10,7 @@ use crate::{Error, Result};
 #[derive(Debug, Clone, Default)]
 pub struct PartitionSpec(pub Vec<(usize, Datum)>);
 
-#[derive(Debug)]
+#[derive(Debug, Clone)]
 pub(crate) enum Replaced {
     Nothing,
     /// Those that meet all conditions of any one list.
@@ -19,7 +19,7 @@ pub(crate) enum Replaced {
     Written,
 }
 
-#[derive(Debug)]
+#[derive(Debug, Clone)]
 pub(crate) struct Condition {
     /// A position among the partition columns.
     field: usize,
@@ -28,7 +28,7 @@ pub(crate) struct Condition {
 }
 
 /// Whether a partition is replaced.
-pub(super) type Test<'a> = Box<dyn Fn(&BinaryRow) -> Result<bool> + Send + Sync + 'a>;
+pub(crate) type Test<'a> = Box<dyn Fn(&BinaryRow) -> Result<bool> + Send + Sync + 'a>;
 
 impl Replaced {
     pub fn matching(schema: &TableSchema, specs: &[PartitionSpec]) -> Result<Self> {
@@ -48,7 +48,7 @@ impl Replaced {
     }
 
     /// `None` for an append. Values are compared, not bytes, since releases encode some NULLs differently.
-    pub(super) fn test<'a>(&'a self, schema: &TableSchema, added: &[ManifestEntry]) -> Result<Option<Test<'a>>> {
+    pub(crate) fn test<'a>(&'a self, schema: &TableSchema, added: &[ManifestEntry]) -> Result<Option<Test<'a>>> {
         let types = schema.types_of(&schema.partition_columns()?);
         let test: Test = match self {
             Self::Nothing => return Ok(None),

@@ -25,8 +25,8 @@ pub(crate) async fn check_same_table(table: &Table) -> Result<()> {
     let stored = table.io().try_read(&table.schema_path(ours.id)).await?;
     match stored.map(|json| TableSchema::from_json(&json)).transpose()? {
         Some(stored) if stored.time_millis == ours.time_millis && stored.fields == ours.fields => Ok(()),
-        Some(_) => Err(Error::conflict(format!("table {} was replaced during the write", table.name()))),
-        None => Err(Error::not_found(format!("table {} was dropped or renamed during the write", table.name()))),
+        Some(_) => Err(Error::conflict(format!("table {} was replaced meanwhile", table.name()))),
+        None => Err(Error::not_found(format!("table {} was dropped or renamed meanwhile", table.name()))),
     }
 }
 

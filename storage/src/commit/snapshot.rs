@@ -15,7 +15,7 @@ const BATCH_IDENTIFIER: i64 = i64::MAX;
 pub(super) async fn prepare(
     table: &Table,
     latest: Option<&Snapshot>,
-    plan: Plan,
+    mut plan: Plan,
     files: &NewFiles,
 ) -> Result<Snapshot> {
     let writer = ManifestWriter::new(table, files, plan.schema_id)?;
@@ -30,31 +30,14 @@ pub(super) async fn prepare(
     let signed = |kind, rows: i64| if kind == FileKind::Add { rows } else { -rows };
     let delta_rows: i64 = plan.entries.iter().map(|entry| signed(entry.kind, entry.file.row_count)).sum();
 
-    let index_manifest = match plan.kept_indexes {
+    let index_manifest = match write_indexes(table, &mut plan, files).await? {
         None => latest.and_then(|latest| latest.index_manifest.clone()),
-        Some(mut entries) => {
-            for (partition, bucket, hashes) in plan.new_indexes {
-                let (file_name, row_count) = (format!("index-{}-0", uuid::Uuid::new_v4()), hashes.len() as i64);
-                let path = table.index_path(&file_name);
-                let content = encode_hashes(table, &path, hashes);
-                files.write(path, &content).await?;
-                let (index_type, file_size) = (INDEX_TYPE.to_owned(), content.len() as i64);
-                let blank = IndexManifestEntry::default();
-                entries.push(IndexManifestEntry {
-                    partition,
-                    bucket,
-                    index_type,
-                    file_name,
-                    file_size,
-                    row_count,
-                    ..blank
-                });
+        Some(entries) => {
+            if entries.is_empty() {
+                None
+            } else {
+                Some(writer.write_index(entries).await?)
             }
-            for (entry, content) in plan.vectors.new {
-                files.write(table.index_path(&entry.file_name), &content).await?;
-                entries.push(entry);
-            }
-            if entries.is_empty() { None } else { Some(writer.write_index(entries).await?) }
         }
     };
     let delta = writer.write_entries(plan.entries.iter().collect()).await?;
@@ -95,4 +78,27 @@ pub(super) async fn prepare(
     };
     folders::sync_new(table, latest, &next, &plan.new_buckets, files).await?;
     Ok(next)
+}
+
+/// Adds the plan's new index files to `files`, and returns all of the snapshot's, unless those stay as they are.
+pub(super) async fn write_indexes(
+    table: &Table,
+    plan: &mut Plan,
+    files: &NewFiles,
+) -> Result<Option<Vec<IndexManifestEntry>>> {
+    let Some(mut entries) = plan.kept_indexes.take() else { return Ok(None) };
+    for (partition, bucket, hashes) in plan.new_indexes.drain(..) {
+        let (file_name, row_count) = (format!("index-{}-0", uuid::Uuid::new_v4()), hashes.len() as i64);
+        let path = table.index_path(&file_name);
+        let content = encode_hashes(table, &path, hashes);
+        files.write(path, &content).await?;
+        let (index_type, file_size) = (INDEX_TYPE.to_owned(), content.len() as i64);
+        let blank = IndexManifestEntry::default();
+        entries.push(IndexManifestEntry { partition, bucket, index_type, file_name, file_size, row_count, ..blank });
+    }
+    for (entry, content) in plan.vectors.new.drain(..) {
+        files.write(table.index_path(&entry.file_name), &content).await?;
+        entries.push(entry);
+    }
+    Ok(Some(entries))
 }

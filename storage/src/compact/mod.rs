@@ -84,13 +84,19 @@ impl Table {
             return Ok(());
         };
         features::check_change(self.schema(), &next)?;
-        let meaning = |schema: &TableSchema| {
-            MergeRules::new(schema).map(|rules| (rules.hides_level_zero(), rules.lookup && rules.folds()))
-        };
-        match (meaning(self.schema()), meaning(&next)) {
-            (Ok(now), Ok(then)) if now != then => self.compact(Compaction::default()).await,
-            _ => Ok(()),
+        if changes_levels(self.schema(), &next) { self.compact(Compaction::default()).await } else { Ok(()) }
+    }
+
+    /// Catches up with the writes that landed between [`Self::compact_before`] and the schema `next`.
+    pub(crate) async fn compact_after(&self, next: &TableSchema) -> Result<()> {
+        if !changes_levels(self.schema(), next) {
+            return Ok(());
         }
+        let compacted = self.with_schema(next.clone().into()).compact(Compaction::default()).await;
+        compacted.map_err(|error| {
+            let cause = "the table is altered, but rows that were written meanwhile need CALL sys.compact";
+            crate::Error::new(ErrorKind::Io, format!("{cause}: {error}"))
+        })
     }
 
     async fn chosen_buckets(&self, compaction: &Compaction) -> Result<HashSet<BucketId>> {
@@ -110,6 +116,12 @@ impl Table {
         let idle = files.iter().filter(|entry| is_idle(&entry.partition));
         Ok(idle.map(|entry| (entry.partition.clone(), entry.bucket)).collect())
     }
+}
+
+fn changes_levels(now: &TableSchema, next: &TableSchema) -> bool {
+    let meaning =
+        |schema| MergeRules::new(schema).map(|rules| (rules.hides_level_zero(), rules.lookup && rules.folds()));
+    matches!((meaning(now), meaning(next)), (Ok(now), Ok(then)) if now != then)
 }
 
 /// The level that a full compaction of a primary-key table writes.

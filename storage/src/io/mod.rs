@@ -207,6 +207,11 @@ impl FileIo {
         published
     }
 
+    /// Whether [`Self::publish`] is atomic there without a lock.
+    pub async fn publishes_safely(&self, path: &str) -> Result<bool> {
+        self.store(path).await?.publishes_safely(path).await
+    }
+
     /// Creates or replaces a file, atomically and durably.
     pub async fn replace(&self, path: &str, content: Bytes) -> Result<()> {
         self.store(path).await?.replace(path, content, true).await

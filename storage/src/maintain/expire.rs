@@ -112,6 +112,7 @@ pub(super) async fn retire_snapshots(table: &Table, retention: &Retention, keep_
             if consumed <= Some(id) {
                 break;
             }
+            crate::transaction::settle(table, &snapshot).await?;
             if keep_changelogs {
                 let dir = format!("{}/changelog", table.metadata_dir());
                 io.replace(&table.changelog_path(id), snapshot.to_json()?.into()).await?;

@@ -30,6 +30,11 @@ impl Table {
         let unfinished_since = self.storage().pins.oldest_write_millis(self).unwrap_or(now).min(now);
         // Listed before the history is read, so that a file that is committed meanwhile is found in use.
         let candidates = self.files_before(asked.min(unfinished_since - CLOCK_SLACK_MILLIS)).await?;
+        for dir in super::references::history_dirs(self).await? {
+            if let Some(branch) = self.load_history(self.name(), &dir).await? {
+                crate::transaction::settle_history(&branch).await?;
+            }
+        }
         let needed = persist(|| self.all_references()).await?;
         check_same_table(self).await?;
         // Without any snapshot, the history may just as well have been lost.

@@ -31,7 +31,7 @@ pub trait RowFilter: Debug + Send + Sync {
 
 /// A predicate applied row by row, for callers without an expression engine.
 #[derive(Debug)]
-pub(super) struct PredicateFilter {
+pub(crate) struct PredicateFilter {
     predicate: Predicate,
     columns: Vec<usize>,
 }

@@ -20,6 +20,7 @@ use std::sync::atomic::AtomicU64;
 use arrow::array::{Array, ArrayRef, RecordBatch, StringArray};
 use arrow::datatypes::SchemaRef;
 pub(crate) use file::{fetch_tail, guarded};
+pub(crate) use filter::PredicateFilter;
 pub use filter::RowFilter;
 use futures::TryStreamExt;
 use futures::stream::BoxStream;
@@ -177,7 +178,7 @@ impl TableView {
     async fn scan_matching(&self, projection: Vec<usize>, predicate: Predicate) -> Result<Scan> {
         let mut request = ScanRequest { projection, ..ScanRequest::default() };
         if predicate != Predicate::True {
-            request.filters.push(Arc::new(filter::PredicateFilter::new(predicate)));
+            request.filters.push(Arc::new(PredicateFilter::new(predicate)));
         }
         self.scan(request).await
     }

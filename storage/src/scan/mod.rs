@@ -3,7 +3,7 @@
 mod predicate;
 mod pruning;
 
-use std::collections::HashMap;
+use std::collections::{HashMap, HashSet};
 use std::sync::Arc;
 
 use indexmap::IndexMap;
@@ -15,7 +15,8 @@ pub(crate) use pruning::{distrust_floats, keeps_order};
 
 use crate::merge::MergeRules;
 use crate::spec::{BinaryRow, FileKind, IndexManifestEntry, ManifestEntry, ManifestMeta, TableSchema};
-use crate::{Contents, Error, Result, TableView, plain};
+use crate::transaction::{FILE_NAME_MARK, Scope};
+use crate::{Contents, Error, Result, Table, TableView, plain};
 
 /// Files of one bucket that are read without regard to any others.
 #[derive(Debug, Clone)]
@@ -89,13 +90,16 @@ impl TableView {
         entries.retain(|entry| entry.bucket >= 0 && pruner.keeps_bucket(entry));
 
         let (rules, keyed) = (MergeRules::new(table.schema())?, table.schema().has_primary_key());
-        let (mut merged, mut index) = (false, Arc::default());
+        let (mut merged, mut index, mut unsettled) = (false, Arc::default(), HashSet::new());
         if let Contents::Files(_, names) = &self.contents {
             entries.retain(|entry| names.contains(&entry.file.file_name));
         }
         if let Contents::Snapshot(Some(snapshot)) | Contents::Files(snapshot, _) = &self.contents {
             merged = keyed;
-            entries.retain(|entry| entry.file.level > 0 || !rules.hides_level_zero());
+            if rules.hides_level_zero() {
+                unsettled = buckets_with_level_zero_shown(table, &entries);
+                entries.retain(|entry| entry.file.level > 0 || unsettled.contains(&bucket_id(entry)));
+            }
             if rules.deletion_vectors {
                 index = table.index_manifest(snapshot).await?;
             }
@@ -119,7 +123,7 @@ impl TableView {
             let has_rows = has_keys && pruner.keeps_values(entry, &schema);
             let deletions = vectors.remove(entry.file.file_name.as_str());
             let file = SplitFile { entry: entry.clone(), schema, deletions, has_keys, has_rows };
-            if merged {
+            if merged || !unsettled.is_empty() && unsettled.contains(&bucket_id(entry)) {
                 buckets.entry((&entry.partition, entry.bucket)).or_default().push(file);
             } else if has_rows {
                 splits.push(Split {
@@ -138,7 +142,7 @@ impl TableView {
             partition: partition.clone(),
             bucket,
             files,
-            merged,
+            merged: true,
         }));
         let total_rows = match &self.contents {
             Contents::Snapshot(snapshot) => snapshot.as_ref().map_or(Some(0), |snapshot| snapshot.total_record_count),
@@ -188,4 +192,15 @@ impl TableView {
         }
         Ok(manifests)
     }
+}
+
+/// Where level 0 is merged in although it awaits its lookup compaction: a transaction's rows must all appear at once.
+fn buckets_with_level_zero_shown(table: &Table, entries: &[Arc<ManifestEntry>]) -> HashSet<(BinaryRow, i32)> {
+    let shows_all = table.scope().is_some_and(Scope::is_writing);
+    let waiting = entries.iter().filter(|entry| entry.file.level == 0);
+    waiting.filter(|entry| shows_all || entry.file.file_name.contains(FILE_NAME_MARK)).map(|e| bucket_id(e)).collect()
+}
+
+fn bucket_id(entry: &ManifestEntry) -> (BinaryRow, i32) {
+    (entry.partition.clone(), entry.bucket)
 }

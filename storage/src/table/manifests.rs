@@ -75,6 +75,9 @@ impl Table {
     }
 
     pub async fn index_manifest(&self, snapshot: &Snapshot) -> Result<Arc<Vec<IndexManifestEntry>>> {
+        if let Some(tip) = self.uncommitted(snapshot) {
+            return Ok(tip.index.clone());
+        }
         let Some(name) = &snapshot.index_manifest else { return Ok(Arc::default()) };
         self.read_cached(name, None, |file| {
             let entries: Vec<IndexManifestEntry> = decode_manifest(file)?;
@@ -91,6 +94,9 @@ impl Table {
     }
 
     async fn open_manifest(&self, meta: &ManifestMeta) -> Result<Arc<Manifest>> {
+        if let Some(manifest) = self.uncommitted_manifest(meta) {
+            return Ok(manifest);
+        }
         self.read_cached(&meta.file_name, Some(meta.file_size), |file| {
             let manifest = Manifest::open(file)?;
             let bytes = manifest.memory_size();
@@ -106,6 +112,9 @@ impl Table {
 
     /// All manifests of a snapshot's data files, oldest first.
     pub async fn data_manifests(&self, snapshot: &Snapshot) -> Result<Vec<ManifestMeta>> {
+        if let Some(tip) = self.uncommitted(snapshot) {
+            return Ok(tip.manifests.clone());
+        }
         let base = self.manifest_list(&snapshot.base_manifest_list, snapshot.base_manifest_list_size);
         let (base, delta) = futures::try_join!(base, self.delta_manifests(snapshot))?;
         Ok(base.iter().chain(delta.iter()).cloned().collect())

@@ -15,6 +15,7 @@ pub use view::{Contents, TableView};
 
 use crate::io::{FileIo, StoreKind};
 use crate::spec::{BinaryRow, Options, TableSchema, partition_path};
+use crate::transaction::Scope;
 use crate::{Result, Storage};
 
 /// A table as one statement sees it. DROP and CREATE reuse file names, so load it anew for each statement.
@@ -29,6 +30,7 @@ pub struct Table {
     other_schemas: Arc<Mutex<HashMap<i64, Arc<TableSchema>>>>,
     hooks: hooks::Hooks,
     loaded: seen::Loaded,
+    scope: Option<Arc<Scope>>,
 }
 
 impl Table {
@@ -45,6 +47,7 @@ impl Table {
             other_schemas: Arc::default(),
             loaded: Default::default(),
             hooks: Default::default(),
+            scope: None,
         }
     }
 
@@ -92,6 +95,15 @@ impl Table {
     /// Whether reading a small file costs next to nothing.
     pub(crate) fn is_local(&self) -> bool {
         self.io.kind(&self.location) == StoreKind::Local
+    }
+
+    pub(crate) fn with_scope(&self, scope: Option<Arc<Scope>>) -> Self {
+        Self { scope, ..self.clone() }
+    }
+
+    /// Set if a statement of a transaction opened the table.
+    pub(crate) fn scope(&self) -> Option<&Scope> {
+        self.scope.as_deref()
     }
 
     pub fn storage(&self) -> &Arc<Storage> {

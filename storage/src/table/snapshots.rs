@@ -52,8 +52,8 @@ impl Table {
         self.io.try_read(&format!("{}/{name}", self.snapshot_dir())).await.map(parse_hint)
     }
 
-    /// `None` if nothing was ever committed.
-    pub async fn latest_snapshot(&self) -> Result<Option<Arc<Snapshot>>> {
+    /// The last snapshot file, which may be the mark of a transaction. Readers want [`Self::latest_snapshot`].
+    pub(crate) async fn stored_latest(&self) -> Result<Option<Arc<Snapshot>>> {
         if self.layout().is_some() {
             return Ok(None);
         }

@@ -34,9 +34,16 @@ impl TableView {
     /// With at least every commit from before the table was loaded.
     pub async fn latest(mut table: Table) -> Result<Self> {
         table.loaded.is_recent_enough = true;
-        let contents = Contents::Snapshot(table.latest_snapshot().await?);
+        let snapshot = table.latest_snapshot().await?;
         table.loaded.is_recent_enough = false;
-        Ok(Self { table, contents, audit_log: false })
+        // A table that has gone would seem empty, and one that replaced it would be read under the wrong schema.
+        if table.keeper().is_none()
+            && (snapshot.is_none() || table.is_local())
+            && let Some(error) = table.disappearance().await
+        {
+            return Err(error);
+        }
+        Ok(Self { table, contents: Contents::Snapshot(snapshot), audit_log: false })
     }
 
     /// The columns of the view. Projections and filters count these.

@@ -15,6 +15,7 @@ use super::validate::validate_column;
 use crate::format::FileWriter;
 use crate::merge::{MergeEngine, Merged, Versions};
 use crate::spec::{BinaryRow, BucketMode, DataFileMeta, Datum, RowKind};
+use crate::transaction::FILE_NAME_MARK;
 use crate::{Error, Result};
 
 /// Rows are gathered in pieces that stay in the processor's cache until they are encoded.
@@ -222,7 +223,8 @@ fn file_name(layout: &Layout) -> Result<String> {
     let codec = if with_codec { format!(".{}", layout.compression.trim()) } else { String::new() };
     // Java replays the postponed files of one writer number in order, so all of ours have the same.
     let writer = if layout.buckets == BucketMode::Postponed { "-u-flight-s-0-w-" } else { "" };
-    let name = format!("{prefix}{writer}{}-0{codec}.{}", uuid::Uuid::new_v4(), layout.format.extension());
+    let dash = if layout.rules.hides_level_zero() && layout.table.scope().is_some() { FILE_NAME_MARK } else { "-" };
+    let name = format!("{prefix}{writer}{}{dash}0{codec}.{}", uuid::Uuid::new_v4(), layout.format.extension());
     if name.contains('/') {
         return Err(Error::invalid("the options for file prefixes and compression cannot contain '/'"));
     }

@@ -16,11 +16,13 @@ use indexmap::IndexMap;
 use roaring::RoaringTreemap;
 
 use super::{TableWriter, WriteMode};
+use crate::commit::Change;
 use crate::compact::{Compaction, Strategy};
 use crate::merge::{MergeEngine, MergeRules};
 use crate::read::{RowId, Scan, ScanRequest, ScanRun};
 use crate::scan::{Predicate, Split};
 use crate::spec::{BucketMode, RowKind, Snapshot};
+use crate::transaction::Selection;
 use crate::{Contents, Error, Result, Table, TableView};
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -178,6 +180,61 @@ impl RowChanges {
 
     /// Returns how many rows were inserted, updated or deleted.
     pub async fn commit(mut self) -> Result<u64> {
+        if self.view.table.scope().is_some() && self.edits_files() {
+            return self.join_transaction().await;
+        }
+        if let Err(error) = self.remove_changed().await {
+            self.abort().await;
+            return Err(error);
+        }
+        if let Contents::Snapshot(snapshot) = &self.view.contents {
+            self.writer.depend_on(snapshot.clone());
+            self.writer.read_rows = Predicate::Or(self.read);
+        }
+        self.writer.commit().await.map(|_| self.count)
+    }
+
+    /// Changes that only take rows out of their files, whatever the table's merge engine.
+    pub(crate) async fn removing(view: TableView) -> Result<Self> {
+        Ok(Self { by_version: false, ..Self::new(view, &ChangeIntent::default()).await? })
+    }
+
+    /// The edits of changes that write no new row, and the rows that they remove.
+    pub(crate) async fn into_removal(mut self) -> Result<(Change, Selection)> {
+        let mut rows = Selection::default();
+        rows.stored.extend(self.writer.edits.files().map(|file| (file.clone(), None)));
+        if self.key_columns.is_empty() {
+            let changed = self.touched.values().filter(|touched| touched.has_changes);
+            let chosen =
+                |touched: &Touched| Some((touched.split.files.first()?.clone(), Some(touched.changed.clone())));
+            rows.stored.extend(changed.filter_map(chosen));
+        } else {
+            let (parser, changed) = (self.key_encoder.parser(), self.keys.iter().filter(|(_, changed)| **changed));
+            rows.keys.push(self.key_encoder.convert_rows(changed.map(|(key, _)| parser.parse(key)))?);
+        }
+        if let Err(error) = self.remove_changed().await {
+            self.abort().await;
+            return Err(error);
+        }
+        Ok((self.writer.into_files().await?, rows))
+    }
+
+    /// A transaction keeps the new rows apart from the edits, which it may have to make again.
+    async fn join_transaction(mut self) -> Result<u64> {
+        let mut added = TableWriter::new(self.view.table.clone(), WriteMode::Append).await?;
+        std::mem::swap(&mut added, &mut self.writer);
+        self.writer.edits = std::mem::take(&mut added.edits);
+        added.depend_on(self.view.table.latest_snapshot().await?);
+        let count = self.count;
+        added.join_transaction(Some(self.into_removal().await?)).await.map(|_| count)
+    }
+
+    fn edits_files(&self) -> bool {
+        !self.writer.edits.is_empty() || self.touched.values().any(|touched| touched.has_changes)
+    }
+
+    /// Hides the old versions of the changed rows, or writes their files again without them.
+    async fn remove_changed(&mut self) -> Result<()> {
         let has_vectors = self.view.table.schema().options.is("deletion-vectors.enabled", "true");
         let mut rewritten = Vec::new();
         for touched in std::mem::take(&mut self.touched).into_values().filter(|touched| touched.has_changes) {
@@ -191,16 +248,9 @@ impl RowChanges {
             if !self.key_columns.is_empty() {
                 self.depend_on(None);
             }
-            if let Err(error) = self.rewrite(&rewritten).await {
-                self.abort().await;
-                return Err(error);
-            }
+            self.rewrite(&rewritten).await?;
         }
-        if let Contents::Snapshot(snapshot) = &self.view.contents {
-            self.writer.depend_on(snapshot.clone());
-            self.writer.read_rows = Predicate::Or(self.read);
-        }
-        self.writer.commit().await.map(|_| self.count)
+        Ok(())
     }
 
     pub async fn abort(self) {
@@ -289,7 +339,8 @@ fn goes_by_version(view: &TableView, intent: &ChangeIntent) -> Result<bool> {
 /// Rows that wait in level 0 for a lookup compaction are hidden from the statement, and would undo it later.
 pub(super) async fn check_nothing_pending(table: &Table, snapshot: &Snapshot) -> Result<()> {
     let schema = table.schema();
-    if !MergeRules::new(schema)?.hides_level_zero() {
+    // A change in a transaction sees them.
+    if !MergeRules::new(schema)?.hides_level_zero() || table.scope().is_some() {
         return Ok(());
     }
     let files = table.live_files(&table.data_manifests(snapshot).await?, |_| Ok(true)).await?;

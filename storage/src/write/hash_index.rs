@@ -18,10 +18,10 @@ pub(super) const DEFAULT_TARGET_KEYS: usize = 2_000_000;
 const MOST_BUCKETS: usize = i16::MAX as usize;
 
 /// The index of one partition in one snapshot.
-#[derive(Debug, Default)]
+#[derive(Debug, Clone, Default)]
 pub(crate) struct HashIndex(BTreeMap<i32, IndexFile>);
 
-#[derive(Debug)]
+#[derive(Debug, Clone)]
 struct IndexFile {
     name: String,
     hashes: Arc<Vec<i32>>,
@@ -71,8 +71,22 @@ pub(crate) fn encode_hashes(table: &Table, path: &str, hashes: Vec<i32>) -> Byte
     hashes.iter().map(|hash| hash.to_be_bytes()).collect::<Vec<_>>().into_flattened().into()
 }
 
+/// A new index file, among `files`, with the keys of two that are for the same bucket.
+pub(crate) async fn unite(
+    table: &Table,
+    ours: &IndexManifestEntry,
+    theirs: &IndexManifestEntry,
+    files: &super::NewFiles,
+) -> Result<IndexManifestEntry> {
+    let hashes = union(&read_hashes(table, ours).await?, &read_hashes(table, theirs).await?);
+    let (file_name, row_count) = (format!("index-{}-0", uuid::Uuid::new_v4()), hashes.len() as i64);
+    let content = encode_hashes(table, &table.index_path(&file_name), hashes);
+    files.write(table.index_path(&file_name), &content).await?;
+    Ok(IndexManifestEntry { file_name, row_count, file_size: content.len() as i64, ..ours.clone() })
+}
+
 /// Chooses buckets for one write to one partition.
-#[derive(Debug)]
+#[derive(Debug, Clone)]
 pub(crate) struct Assigner {
     known: HashIndex,
     /// Every hash of this write, new or not, sorted.
@@ -153,7 +167,7 @@ impl Assigner {
 }
 
 /// How full each bucket is.
-#[derive(Debug)]
+#[derive(Debug, Clone)]
 struct Space {
     keys: Vec<usize>,
     /// All buckets below this one are full.

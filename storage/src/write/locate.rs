@@ -31,7 +31,7 @@ struct Home {
 }
 
 /// What a commit must check of the lookups.
-#[derive(Debug)]
+#[derive(Debug, Clone)]
 pub(crate) struct Lookups {
     pub snapshot: Option<Arc<Snapshot>>,
     /// The partitions in which an overwrite's keys are now. They must be among those that it replaces.

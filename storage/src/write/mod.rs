@@ -28,11 +28,13 @@ use arrow::array::RecordBatch;
 pub(crate) use budget::{Budget, array_bytes, batch_bytes};
 pub use changes::{ChangeIntent, Repeats, RowChange, RowChanges};
 pub(crate) use layout::{FileRole, Layout, target_file_bytes};
+pub(crate) use locate::Lookups;
 pub(crate) use new_files::NewFiles;
 pub(crate) use rewrite::rewrite;
 pub(crate) use rows::Buffer;
 pub(crate) use run::RunWriter;
 pub(crate) use sink::Sink;
+pub(crate) use spool::Spool;
 pub(crate) use stage::{Base, Staged, Stager};
 pub(crate) use validate::validate_column;
 
@@ -40,6 +42,7 @@ use crate::commit::{self, Change, Replaced, Work};
 pub use crate::commit::{FileEdits, PartitionSpec, Reruns};
 use crate::scan::Predicate;
 use crate::spec::{RowKind, Snapshot};
+use crate::transaction::{Added, Selection, Write};
 use crate::{Error, Result, Table};
 
 /// Appends up to this size go to the committer as rows, where concurrent ones share files and a snapshot.
@@ -125,14 +128,23 @@ impl TableWriter {
         Ok(())
     }
 
-    /// Makes all rows visible and durable, and returns how many were written.
+    /// For rows that a writer of the same schema has checked before.
+    pub(crate) async fn write_admitted(&mut self, rows: RecordBatch) -> Result<()> {
+        self.rows += rows.num_rows() as u64;
+        self.sink.push(rows).await
+    }
+
+    /// Makes all rows visible and durable, or else part of the table's transaction. Returns how many were written.
     pub async fn commit(mut self) -> Result<u64> {
         if self.incomplete {
             self.abort().await;
             return Err(Error::invalid("a write cannot be committed after a part of it failed"));
         }
-        if self.rows == 0 && self.edits.is_empty() && !matches!(self.replaced, Replaced::Matching(_)) {
+        if self.is_empty() {
             return Ok(0);
+        }
+        if self.layout.table.scope().is_some() {
+            return self.join_transaction(None).await;
         }
         if let Some(Some(read)) = &self.read {
             let table = &self.layout.table;
@@ -156,6 +168,30 @@ impl TableWriter {
             }))
         };
         commit::submit(&self.layout.table, work).await.map(|()| self.rows)
+    }
+
+    fn is_empty(&self) -> bool {
+        self.rows == 0 && self.edits.is_empty() && !matches!(self.replaced, Replaced::Matching(_))
+    }
+
+    /// The `removal` comes first, in the same statement.
+    async fn join_transaction(mut self, removal: Option<(Change, Selection)>) -> Result<u64> {
+        let (table, rows, has_read) = (self.layout.table.clone(), self.rows, self.read.is_some());
+        let only_adds = matches!(self.replaced, Replaced::Nothing) && self.edits.is_empty();
+        let added = if self.is_empty() {
+            None
+        } else if only_adds && let Some(buffer) = self.sink.take_if_within(SMALL_WRITE_BYTES) {
+            Some(Added::Rows(buffer))
+        } else {
+            Some(Added::Files(Box::new(self.into_files().await?)))
+        };
+        let scope = table.scope().ok_or_else(|| Error::internal("the write is in no transaction"))?;
+        scope.record(table.clone(), Write { removal, added, has_read }).await.map(|()| rows)
+    }
+
+    /// The change that it makes, without what it read.
+    async fn into_files(self) -> Result<Change> {
+        Ok(Change { replaced: self.replaced, edits: self.edits, ..Change::new(self.sink.finish().await?) })
     }
 
     /// Gives up the write. Dropping it does the same, but without waiting until its files are gone.

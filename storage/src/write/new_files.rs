@@ -89,6 +89,22 @@ impl NewFiles {
     pub fn keep(&self) {
         self.paths.lock().clear();
     }
+
+    /// Like [`Self::keep`], for those of the files that are among `paths`.
+    pub fn keep_only(&self, paths: &std::collections::HashSet<String>) {
+        self.paths.lock().retain(|path| !paths.contains(path));
+    }
+
+    pub fn paths(&self) -> Vec<String> {
+        self.paths.lock().clone()
+    }
+
+    /// Hands the files, which are durable, to a new owner.
+    pub fn take(&self) -> Self {
+        let owner = Self::new(&self.io);
+        *owner.paths.lock() = std::mem::take(&mut *self.paths.lock());
+        owner
+    }
 }
 
 impl Drop for NewFiles {

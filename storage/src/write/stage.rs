@@ -51,7 +51,7 @@ pub(crate) struct Staged {
     pub assigners: HashMap<BinaryRow, Assigner>,
     /// Set if keys can move between partitions.
     pub lookups: Option<Lookups>,
-    pub(super) spool: Option<Spool>,
+    pub spool: Option<Arc<Spool>>,
     shared: Arc<Shared>,
 }
 
@@ -127,7 +127,7 @@ impl Stager {
             BucketMode::Postponed => POSTPONED_BUCKET,
             _ => -1,
         };
-        let (lookups, spool) = locator.map(|(locator, spool)| (locator.lookups, spool)).unzip();
+        let (lookups, spool) = locator.map(|(locator, spool)| (locator.lookups, Arc::new(spool))).unzip();
         let mut staged =
             Staged { entries: Vec::new(), changelog: Vec::new(), assigners: HashMap::new(), lookups, spool, shared };
         for (partition, state) in partitions {
@@ -226,7 +226,10 @@ impl Stager {
         let (mut live, mut indexes) = (LiveBuckets::default(), HashMap::new());
         // The files of an append table are numbered by the commit.
         if matches!(self.base, Base::Latest { .. }) && layout.is_keyed() && !unseen.is_empty() {
-            let mut snapshot = table.probable_snapshot().await?;
+            let mut snapshot = match table.guessed_snapshot() {
+                None => table.latest_snapshot().await?,
+                guess => guess,
+            };
             (live, indexes) = loop {
                 let is_unseen = |row: &BinaryRow| unseen.contains(row);
                 let indexed = snapshot.as_deref().filter(|_| layout.buckets == BucketMode::Dynamic);

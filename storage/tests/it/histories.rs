@@ -1,4 +1,4 @@
-//! Random histories of upserts, deletes and overwrites, read through random filters, against a plain map.
+//! Random histories of upserts, deletes, overwrites and compactions, read through random filters, against a plain map.
 
 use std::collections::BTreeMap;
 
@@ -66,7 +66,13 @@ impl History {
             &[&[], &[], &["metadata.stats-mode=truncate(3)"], &["metadata.stats-mode=none"]],
             &[&[], &["manifest.merge-min-count=2"]],
         ];
-        let options = choices.iter().flat_map(|choice| choice.choose(&mut random).unwrap().iter().copied()).collect();
+        let mut options: Vec<_> =
+            choices.iter().flat_map(|choice| choice.choose(&mut random).unwrap().iter().copied()).collect();
+        // Under a sequence field, the moment at which a compaction drops a tombstone decides later writes.
+        if !options.contains(&"sequence.field=version") && !seed.is_multiple_of(3) {
+            options.extend(["write-only=false", "num-sorted-run.compaction-trigger=2"]);
+            options.extend((seed % 3 == 2).then_some("deletion-vectors.enabled=true"));
+        }
         let (text_ids, ids) = (random.random_bool(0.4), *[8, 100, 600].choose(&mut random).unwrap());
         Self { random, options, text_ids, ids, model: BTreeMap::new() }
     }
@@ -98,6 +104,9 @@ impl History {
         past.shuffle(&mut self.random);
         for (id, rows) in &past[..3] {
             self.check(&processes[0].table().await.version_as_of(&id.to_string()).await.unwrap(), rows).await;
+        }
+        for process in processes {
+            process.table().await.storage().shut_down().await;
         }
         warehouse.assert_no_stray_file().await;
     }

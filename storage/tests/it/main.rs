@@ -4,5 +4,6 @@
 mod concurrency;
 mod failures;
 mod histories;
+mod simulation;
 mod support;
 mod values;

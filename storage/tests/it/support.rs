@@ -88,7 +88,8 @@ impl Warehouse {
                 }
             }
         }
-        let (used, stored) = (used.into_iter().map(PathBuf::from).collect(), self.files());
+        let (used, mut stored) = (used.into_iter().map(PathBuf::from).collect(), self.files());
+        stored.retain(|path| !path.ends_with("snapshot/EARLIEST"));
         assert_eq!(stored.symmetric_difference(&used).collect::<Vec<_>>(), [] as [&PathBuf; 0]);
     }
 }

@@ -5,6 +5,7 @@ mod execution;
 mod metadata;
 mod prepared;
 mod rows;
+mod transaction;
 mod upload;
 
 use arrow_flight::flight_service_client::FlightServiceClient;
@@ -21,6 +22,7 @@ pub use self::connection::{Credentials, Tls, connect, connect_with};
 pub use self::execution::{Execution, Outcome};
 pub use self::prepared::Prepared;
 pub use self::rows::Rows;
+pub use self::transaction::Isolation;
 pub use self::upload::IngestMode;
 use crate::error::{Error, Result};
 

@@ -45,8 +45,9 @@ pub async fn run(runner: &mut Runner) -> Result<()> {
     }
     say(format_args!("paimon-flight {}. End statements with ; and type \\? for help.", env!("CARGO_PKG_VERSION")));
     loop {
+        let star = if runner.is_in_transaction().await { "*" } else { "" };
         let prompt = match timeout(LOOKUP_TIMEOUT, runner.client.current_database()).await {
-            Ok(Ok((catalog, database))) => format!("{}.{}> ", printable(&catalog), printable(&database)),
+            Ok(Ok((catalog, database))) => format!("{}.{}{star}> ", printable(&catalog), printable(&database)),
             _ => "> ".to_owned(),
         };
         editor.set_helper(Some(SqlHelper { client: runner.client.clone(), escapes: runner.escapes }));
@@ -135,6 +136,9 @@ async fn report(runner: &mut Runner, error: Error) {
         // The statement is not retried: without the old session's USE it could reach another table.
         _ if error.code() == Some(Code::Unauthenticated) && runner.reopen().await.is_ok() => {
             say("error: the session had expired, so the statement did not run. This is a new one: repeat USE and SET.");
+            if std::mem::take(&mut runner.has_begun) {
+                say("Any open transaction was rolled back.");
+            }
         }
         _ => say(format_args!("error: {error}")),
     }

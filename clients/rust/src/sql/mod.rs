@@ -75,8 +75,13 @@ async fn try_run(args: Args, channel: Channel, credentials: Credentials, place: 
         }),
         None => interactive::run(&mut runner).await,
     };
+    let is_unfinished = runner.is_in_transaction().await;
     let output = runner.close().await;
-    result.and_then(|()| output.commit())
+    result?;
+    if is_unfinished {
+        return Err(Error::Input("the open transaction was rolled back, because no COMMIT ended it".to_owned()));
+    }
+    output.commit()
 }
 
 /// Stops at the first error, and returns it with the line on which its statement starts.

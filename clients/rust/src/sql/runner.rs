@@ -25,12 +25,14 @@ pub struct Runner {
     pub output: Output,
     pub escapes: Escapes,
     timing: bool,
+    /// Spares the many sessions that never begin a transaction from asking about one.
+    pub has_begun: bool,
 }
 
 impl Runner {
     pub async fn open(channel: Channel, credentials: Credentials, output: Output, timing: bool) -> Result<Self> {
         let client = Client::log_in(channel.clone(), &credentials).await?;
-        Ok(Self { escapes: escapes_of(&client).await?, channel, credentials, client, output, timing })
+        Ok(Self { escapes: escapes_of(&client).await?, channel, credentials, client, output, timing, has_begun: false })
     }
 
     /// Replaces a session that the server no longer knows.
@@ -38,6 +40,11 @@ impl Runner {
         self.client = Client::log_in(self.channel.clone(), &self.credentials).await?;
         self.escapes = escapes_of(&self.client).await?;
         Ok(())
+    }
+
+    pub async fn is_in_transaction(&self) -> bool {
+        self.has_begun
+            && matches!(tokio::time::timeout(CLOSE_TIMEOUT, self.client.is_in_transaction()).await, Ok(Ok(true)))
     }
 
     pub async fn close(self) -> Output {
@@ -50,6 +57,7 @@ impl Runner {
         let began = Instant::now();
         // Ctrl-C may have come between two statements.
         interrupts.cancel(future::ready(Ok(()))).await?;
+        self.has_begun |= statement.starts_with(&["BEGIN", "START"]);
         let status = StatusLine::start();
         let (outcome, interrupted) = self.execute(statement.text, &status, interrupts).await?;
         let summary = match outcome {

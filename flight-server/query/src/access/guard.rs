@@ -109,6 +109,10 @@ impl Catalog for Guarded {
         if self.access.sees(&[self.name()]) { self.inner.options() } else { Options::default() }
     }
 
+    fn transaction_root(&self) -> Option<(paimon_storage::io::FileIo, String)> {
+        self.inner.transaction_root()
+    }
+
     async fn list_databases(&self) -> Result<Vec<String>> {
         if !self.access.sees(&[self.name()]) {
             return Ok(Vec::new());

@@ -6,7 +6,7 @@ use arrow::array::AsArray;
 use arrow::datatypes::Int32Type;
 use futures::TryStreamExt;
 use paimon_storage::write::{ChangeIntent, Repeats, RowChange, RowChanges};
-use paimon_storage::{Contents, Table, TableView};
+use paimon_storage::{Table, TableView};
 
 use super::parameters::{Bound, Inferred, inferred};
 use super::sink;
@@ -29,7 +29,7 @@ pub(super) async fn describe(session: &Session, parsed: &Parsed, change: &Change
 pub(super) async fn execute(session: &Session, parsed: &Parsed, change: &Change, bound: &Bound) -> Result<u64> {
     let Some(first) = bound.rows().next() else { return Ok(0) };
     // Taking turns spares this process's own statements from rerunning on account of one another.
-    let _turn = session.take_turn(&change.table).await?;
+    let _turn = if session.is_in_transaction() { None } else { Some(session.take_turn(&change.table).await?) };
     sink::rerun_on_conflict(session, &change.table, |table| async {
         Run::new(session, parsed, change, table, first).await?.apply(bound, first).await
     })
@@ -56,13 +56,8 @@ impl<'a> Run<'a> {
         parameters: Parameters<'_>,
     ) -> Result<Self> {
         let context = session.context();
-        let sources = Sources::load(session, &context, change, &parsed.hints, parameters).await?;
-        let pinned = sources.snapshot_read(&table);
-        let reads_target = pinned.is_some();
-        let view = match pinned {
-            Some(snapshot) => TableView { table, contents: Contents::Snapshot(snapshot), audit_log: false },
-            None => TableView::latest(table).await?,
-        };
+        let (sources, view) = Sources::load_beside(session, &context, change, &parsed.hints, parameters, table).await?;
+        let reads_target = sources.snapshot_read(&view.table).is_some();
         Ok(Self { session, change, context, sources, view, reads_target })
     }
 

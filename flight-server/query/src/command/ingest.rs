@@ -10,6 +10,7 @@ use paimon_storage::write::{PartitionSpec, TableWriter, WriteMode};
 use super::ddl::ingest_definition;
 use super::sink::{self, Sink};
 use crate::engine::kernels::cast::{CastMode, Caster};
+use crate::session::Role;
 use crate::{BatchStream, Error, ErrorKind, Result, Session, TableName};
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -31,6 +32,18 @@ pub struct Ingest {
     pub if_exists: IfExists,
     /// Table properties of a table that the ingest creates, `primary-key` and `partition` among them.
     pub options: BTreeMap<String, String>,
+}
+
+/// An ingest that creates or replaces its table is DDL.
+pub(crate) async fn role(session: &Session, ingest: &Ingest) -> Role {
+    let creates = match (ingest.if_exists, ingest.if_missing) {
+        (IfExists::Append | IfExists::Fail, IfMissing::Fail) => false,
+        (IfExists::Append, IfMissing::Create) => {
+            sink::target(session, &ingest.table.parts(session)).await.is_err_and(|e| e.kind() == ErrorKind::NotFound)
+        }
+        _ => true,
+    };
+    if creates { Role::Commits } else { Role::Writes }
 }
 
 pub(crate) async fn execute(session: &Session, ingest: Ingest, schema: &Schema, batches: BatchStream) -> Result<u64> {

@@ -81,6 +81,7 @@ pub(crate) async fn execute(session: &Session, parsed: &Parsed, parameters: &[Re
         }
         Statement::Call(statement) => call::execute(session, statement, &bound).await?,
         Statement::Kill(query) => session.kill(query).map(|()| Outcome::Count(0))?,
+        Statement::Transaction(control) => session.control(control).await.map(|()| Outcome::Count(0))?,
         Statement::Ddl(statement) => ddl::execute(session, statement).await?,
         Statement::ShowSettings(key) => Outcome::Rows(Rows::from_batch(settings::show(session, key.as_deref())?)),
         Statement::Session(change) => settings::change(session, change).await.map(|()| Outcome::Count(0))?,

@@ -27,6 +27,7 @@ pub(super) async fn target(session: &Session, name: &[String]) -> Result<Table> 
         return Err(Error::invalid(format!("`{}` can only be read: write to a table by its own name", name.table)));
     }
     let table = super::ddl::unless_view(catalog.as_ref(), &name, catalog.get_table(&name).await).await?;
+    let table = session.to_write(table, catalog.as_ref());
     let mut options = session.table_options(&[catalog.name().to_owned(), name.database, name.table]);
     options.retain(|key, _| TUNING.contains(&key.as_str()));
     if options.is_empty() {
@@ -43,6 +44,10 @@ pub(super) async fn rerun_on_conflict<F: Future<Output = Result<u64>>>(
     name: &[String],
     attempt: impl Fn(Table) -> F,
 ) -> Result<u64> {
+    // There, a conflict is the whole transaction's.
+    if session.is_in_transaction() {
+        return Box::pin(attempt(target(session, name).await?)).await;
+    }
     let mut reruns = Reruns::default();
     loop {
         let table = target(session, name).await?;

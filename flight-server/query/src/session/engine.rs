@@ -3,6 +3,7 @@
 use std::collections::{BTreeMap, HashMap};
 use std::net::SocketAddr;
 use std::sync::{Arc, Weak};
+use std::time::Duration;
 
 use paimon_storage::catalog::{SPARK_CATALOG, SparkCatalog};
 use paimon_storage::names::same_name;
@@ -12,6 +13,7 @@ use super::Session;
 use super::catalogs::Catalogs;
 use super::conf::Conf;
 use super::settings::Settings;
+use super::transaction::AllTransactions;
 use crate::activity::Activity;
 use crate::engine::executor::Executor;
 use crate::{Access, Load, Privilege, Result, Supervision};
@@ -29,6 +31,8 @@ pub struct EngineConfig {
     pub storage: StorageConfig,
     pub read_only: bool,
     pub supervision: Supervision,
+    /// How long a transaction that holds files or snapshots may go without a statement.
+    pub transaction_timeout: Option<Duration>,
 }
 
 pub struct Engine {
@@ -37,6 +41,7 @@ pub struct Engine {
     pub(super) executor: Arc<Executor>,
     pub(super) activity: Arc<Activity>,
     pub(super) read_only: bool,
+    pub(super) transactions: AllTransactions,
     storage: Arc<Storage>,
     /// For each table whose rows a statement is changing, the lock that the next one waits on.
     pub(super) turns: parking_lot::Mutex<HashMap<String, Weak<tokio::sync::Mutex<()>>>>,
@@ -64,6 +69,7 @@ impl Engine {
             executor,
             activity: Activity::new(config.supervision),
             read_only: config.read_only,
+            transactions: AllTransactions::new(config.transaction_timeout),
             storage,
             turns: Default::default(),
         }))
@@ -76,7 +82,13 @@ impl Engine {
 
     /// Ends the background work, leaving no unfinished file behind.
     pub async fn shut_down(&self) {
+        self.transactions.expire_after(Duration::ZERO).await;
         self.storage.shut_down().await;
+    }
+
+    /// Rolls back the transactions that have been idle for too long.
+    pub async fn expire_transactions(&self) {
+        self.transactions.expire().await;
     }
 
     pub fn load(&self) -> Load {
@@ -89,6 +101,9 @@ impl Engine {
             engine: self.clone(),
             settings: self.defaults.clone().into(),
             views: Default::default(),
+            transactions: Default::default(),
+            joined: None,
+            current: None,
             presence,
             opening,
             running: None,

@@ -100,7 +100,11 @@ impl Session {
         let name = table.parts(self);
         let query = crate::sql::select_all(&name)?;
         let (statement, session) = self.begin(Work::Query, shown_text(&format!("Read {}", name.join("."))));
-        match statement.execute(crate::command::execute(&session, &query, &[])).await? {
+        let read = async {
+            let joined = session.join(self.implied_transaction()?, super::Role::Reads).await?;
+            crate::command::execute(&joined.session, &query, &[]).await
+        };
+        match statement.execute(read).await? {
             Outcome::Rows(rows) => Ok(rows),
             Outcome::Count(_) => Err(Error::internal("A query returned a count")),
         }

@@ -7,6 +7,7 @@ mod metadata;
 mod oversight;
 mod prepared;
 mod settings;
+mod transaction;
 mod views;
 
 use std::collections::BTreeMap;
@@ -23,6 +24,8 @@ use parking_lot::Mutex;
 pub use prepared::{Prepared, StatementKind};
 use settings::Settings;
 pub(crate) use settings::TIME_ZONE;
+pub(crate) use transaction::Role;
+pub use transaction::Transaction;
 
 use crate::activity::{Presence, Running};
 use crate::command::ingest::{self, Ingest};
@@ -37,6 +40,11 @@ pub struct Session {
     engine: Arc<Engine>,
     settings: Mutex<Arc<Settings>>,
     views: views::TemporaryViews,
+    transactions: Arc<Mutex<transaction::OpenTransactions>>,
+    /// Set only on a fork that runs a statement in a transaction.
+    joined: Option<Arc<paimon_storage::transaction::Statement>>,
+    /// Set only on a fork that runs COMMIT or the like.
+    current: Option<Arc<Transaction>>,
     presence: Arc<Presence>,
     /// What the statement at hand needs on each table that it opens.
     opening: Privilege,
@@ -52,6 +60,9 @@ impl Session {
             engine: self.engine.clone(),
             settings: self.state().into(),
             views: self.views.clone(),
+            transactions: self.transactions.clone(),
+            joined: self.joined.clone(),
+            current: None,
             presence: self.presence.clone(),
             opening: self.opening,
             running: self.running.clone(),
@@ -101,11 +112,22 @@ impl Session {
         self.state().values.values().cloned().collect()
     }
 
-    /// Writes `batches` as one commit, matching columns by name, and returns the number of rows.
-    pub async fn ingest(&self, ingest: Ingest, schema: SchemaRef, batches: BatchStream) -> Result<u64> {
+    /// Writes `batches` as one commit or into `transaction`, matching columns by name. Returns the number of rows.
+    pub async fn ingest(
+        &self,
+        ingest: Ingest,
+        schema: SchemaRef,
+        batches: BatchStream,
+        transaction: Option<Arc<Transaction>>,
+    ) -> Result<u64> {
         let (statement, session) = self
             .begin(Work::Ingest, oversight::shown_text(&format!("Ingest into {}", ingest.table.parts(self).join("."))));
-        statement.complete(ingest::execute(&session, ingest, &schema, batches), |rows| *rows).await
+        let write = async {
+            let role = if transaction.is_some() { ingest::role(&session, &ingest).await } else { Role::Apart };
+            let joined = session.join(transaction, role).await?;
+            ingest::execute(&joined.session, ingest, &schema, batches).await
+        };
+        statement.complete(write, |rows| *rows).await
     }
 
     fn state(&self) -> Arc<Settings> {

@@ -5,10 +5,10 @@ use std::sync::Arc;
 use arrow::array::RecordBatch;
 use arrow::datatypes::{Schema, SchemaRef};
 
-use super::Session;
 use super::oversight::shown_text;
+use super::{Role, Session, Transaction};
 use crate::sql::ddl::Ddl;
-use crate::sql::{self, Parsed, Statement};
+use crate::sql::{self, Control, Parsed, Statement};
 use crate::{Outcome, Result, Watcher, Work, command};
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -19,6 +19,8 @@ pub enum StatementKind {
     Update,
     /// Changes the session (USE, SET, RESET) and returns a count of 0.
     SessionChange,
+    /// Starts a transaction that the session must remember, and returns a count of 0.
+    Begin,
 }
 
 /// A parsed statement, which any session may execute any number of times.
@@ -38,6 +40,7 @@ impl Prepared {
             Statement::CreateView(view) if view.temporary => StatementKind::SessionChange,
             Statement::Session(_) => StatementKind::SessionChange,
             Statement::Query(_) => StatementKind::Query,
+            Statement::Transaction(Control::Begin(_)) => StatementKind::Begin,
             _ if self.result.is_some() => StatementKind::Query,
             _ => StatementKind::Update,
         }
@@ -57,6 +60,22 @@ impl Prepared {
             Statement::Ddl(_) | Statement::CreateView(_) | Statement::DropView { .. } => Work::Define,
             Statement::Call(_) => Work::Call,
             Statement::Kill(_) => Work::Kill,
+            Statement::Transaction(Control::Commit) => Work::Commit,
+            Statement::Transaction(_) => Work::Query,
+        }
+    }
+
+    fn role(&self, session: &Session) -> Role {
+        match &self.parsed.statement {
+            Statement::Transaction(_) => Role::Controls,
+            Statement::Insert(_) | Statement::Change(_) | Statement::Truncate { .. } => Role::Writes,
+            Statement::Kill(_) | Statement::ShowSettings(_) => Role::Apart,
+            Statement::DropView { name, .. } if matches!(&name[..], [name] if session.temporary_view(name).is_some()) => {
+                Role::Apart
+            }
+            _ if self.kind() == StatementKind::SessionChange => Role::Apart,
+            _ if self.work() == Work::Query => Role::Reads,
+            _ => Role::Commits,
         }
     }
 
@@ -98,15 +117,21 @@ impl Session {
     }
 
     /// Runs the statement once per row of `parameters`, whose columns bind by position. Writes make one commit.
+    ///
+    /// It is part of `transaction`, or else of the one that SQL began in this session, if there is one.
     pub async fn execute(
         &self,
         prepared: &Prepared,
         parameters: &[RecordBatch],
         watcher: Option<Watcher>,
+        transaction: Option<Arc<Transaction>>,
     ) -> Result<Outcome> {
         let (statement, fork) = self.begin(prepared.work(), prepared.shown.clone());
-        let fork = Self { watcher, ..fork };
-        let session = if prepared.kind() == StatementKind::SessionChange { self } else { &fork };
-        statement.execute(command::execute(session, &prepared.parsed, parameters)).await
+        let run = async {
+            let joined = Self { watcher, ..fork }.join(transaction, prepared.role(self)).await?;
+            let session = if prepared.kind() == StatementKind::SessionChange { self } else { &joined.session };
+            command::execute(session, &prepared.parsed, parameters).await
+        };
+        statement.execute(run).await
     }
 }

@@ -11,6 +11,7 @@ mod query;
 mod setting;
 mod statement;
 mod tokens;
+mod transaction;
 mod view;
 
 pub(crate) use datafusion::sql::sqlparser::ast;
@@ -20,6 +21,7 @@ pub(crate) use dialect::{cast_type, parse_schema};
 pub(crate) use lexer::Escapes;
 pub(crate) use parser::{name_parts, parse_expression, parse_name};
 pub(crate) use statement::{Call, Hint, Insert, Parsed, SessionChange, Statement};
+pub(crate) use transaction::{Control, Modes};
 pub(crate) use view::CreateView;
 
 use crate::{Error, Result};

@@ -15,11 +15,9 @@ const REFUSED: &[&str] = &[
     "ADD",
     "ALTER",
     "ANALYZE",
-    "BEGIN",
     "CACHE",
     "CLEAR",
     "COMMENT",
-    "COMMIT",
     "COPY",
     "CREATE",
     "DEALLOCATE",
@@ -35,16 +33,36 @@ const REFUSED: &[&str] = &[
     "REFRESH",
     "REPAIR",
     "REVOKE",
-    "ROLLBACK",
-    "SAVEPOINT",
     "SET",
     "SHOW",
     "START",
     "UNCACHE",
 ];
 const ACCEPTED: &[&str] = &[
-    "ALTER", "ANALYZE", "CALL", "CREATE", "DELETE", "DESCRIBE", "DROP", "EXPLAIN", "INSERT", "MERGE", "RESET",
-    "SELECT", "SET", "SHOW", "TRUNCATE", "UPDATE", "USE", "VALUES", "WITH",
+    "ALTER",
+    "ANALYZE",
+    "BEGIN",
+    "CALL",
+    "COMMIT",
+    "CREATE",
+    "DELETE",
+    "DESCRIBE",
+    "DROP",
+    "EXPLAIN",
+    "INSERT",
+    "MERGE",
+    "RELEASE",
+    "RESET",
+    "ROLLBACK",
+    "SAVEPOINT",
+    "SELECT",
+    "SET",
+    "SHOW",
+    "TRUNCATE",
+    "UPDATE",
+    "USE",
+    "VALUES",
+    "WITH",
 ];
 
 pub(super) fn parse(lexed: Lexed) -> Result<Parsed> {
@@ -71,6 +89,9 @@ pub(super) fn parse(lexed: Lexed) -> Result<Parsed> {
 fn statement(parser: &mut Parser) -> Result<Statement> {
     if ddl::eat_describe_query(parser) {
         return Ok(Statement::DescribeQuery(query::query(parser)?));
+    }
+    if let Some(control) = super::transaction::parse(parser)? {
+        return Ok(Statement::Transaction(control));
     }
     let first = match &parser.peek_token_ref().token {
         Token::Word(word) => word.keyword,

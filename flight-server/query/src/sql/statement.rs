@@ -50,6 +50,7 @@ pub(crate) enum Statement {
     /// `SET` or `SET key`.
     ShowSettings(Option<String>),
     Session(SessionChange),
+    Transaction(super::Control),
 }
 
 #[derive(Debug)]

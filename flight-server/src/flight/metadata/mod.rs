@@ -112,7 +112,7 @@ impl Metadata {
                 keys::primary(&listing::described_tables(session, &filter, Kind::Table).await?)?
             }
             Self::ForeignKeys => RecordBatch::new_empty(keys::foreign_schema()),
-            Self::SqlInfo(keys) => sql_info::batch(&keys, session.is_read_only())?,
+            Self::SqlInfo(keys) => sql_info::batch(&keys, session)?,
             Self::TypeInfo(data_type) => type_info::all()?.record_batch(data_type)?,
         })
     }

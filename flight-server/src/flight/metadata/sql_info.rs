@@ -47,10 +47,10 @@ const INFO: &[(SqlInfo, Value)] = &[
     (FlightSqlServerSubstrait, Flag(false)),
     (FlightSqlServerSubstraitMinVersion, Text("")),
     (FlightSqlServerSubstraitMaxVersion, Text("")),
-    (FlightSqlServerTransaction, Bits(0)),
+    (FlightSqlServerTransaction, Bits(2)), // With savepoints.
     (FlightSqlServerCancel, Flag(true)),
     (FlightSqlServerBulkIngestion, Flag(true)),
-    (FlightSqlServerIngestTransactionsSupported, Flag(false)),
+    (FlightSqlServerIngestTransactionsSupported, Flag(true)),
     (FlightSqlServerStatementTimeout, Bits(0)),
     (FlightSqlServerTransactionTimeout, Bits(0)),
     (SqlDdlCatalog, Flag(false)),
@@ -125,10 +125,10 @@ const INFO: &[(SqlInfo, Value)] = &[
     (SqlMaxTableNameLength, NO_LIMIT),
     (SqlMaxTablesInSelect, NO_LIMIT),
     (SqlMaxUsernameLength, NO_LIMIT),
-    (SqlDefaultTransactionIsolation, Number(0)),
-    (SqlTransactionsSupported, Flag(false)),
-    (SqlSupportedTransactionsIsolationLevels, Bits(0b1)), // The level "none".
-    (SqlDataDefinitionCausesTransactionCommit, Flag(false)),
+    (SqlDefaultTransactionIsolation, Number(2)), // Read committed.
+    (SqlTransactionsSupported, Flag(true)),
+    (SqlSupportedTransactionsIsolationLevels, Bits(0b1100)), // Read committed and repeatable read.
+    (SqlDataDefinitionCausesTransactionCommit, Flag(true)),
     (SqlDataDefinitionsInTransactionsIgnored, Flag(false)),
     (SqlSupportedResultSetTypes, Bits(0b10)), // Forward only.
     (SqlSupportedConcurrenciesForResultSetUnspecified, Bits(0)),
@@ -136,7 +136,7 @@ const INFO: &[(SqlInfo, Value)] = &[
     (SqlSupportedConcurrenciesForResultSetScrollSensitive, Bits(0)),
     (SqlSupportedConcurrenciesForResultSetScrollInsensitive, Bits(0)),
     (SqlBatchUpdatesSupported, Flag(true)),
-    (SqlSavepointsSupported, Flag(false)),
+    (SqlSavepointsSupported, Flag(true)),
     (SqlNamedParametersSupported, Flag(false)), // This is about callable statements, not `:name`.
     (SqlLocatorsUpdateCopy, Flag(false)),
     (SqlStoredFunctionsUsingCallSyntaxSupported, Flag(false)),
@@ -184,7 +184,10 @@ pub fn schema() -> SchemaRef {
 }
 
 /// The values of `keys`, or all of them when `keys` is empty.
-pub fn batch(keys: &[u32], read_only: bool) -> Result<RecordBatch> {
+pub fn batch(keys: &[u32], session: &paimon_query::Session) -> Result<RecordBatch> {
+    let read_only = session.is_read_only();
+    let timeout_millis =
+        session.transaction_timeout().map_or(0, |time| time.as_millis().try_into().unwrap_or(i32::MAX));
     let (mut texts, mut flags) = (StringBuilder::new(), BooleanBuilder::new());
     let (mut numbers, mut masks) = (Int64Builder::new(), Int32Builder::new());
     let mut lists = ListBuilder::new(StringBuilder::new());
@@ -207,7 +210,7 @@ pub fn batch(keys: &[u32], read_only: bool) -> Result<RecordBatch> {
                 (2, numbers.len())
             }
             Bits(mask) => {
-                masks.append_value(mask);
+                masks.append_value(if key == FlightSqlServerTransactionTimeout { timeout_millis } else { mask });
                 (3, masks.len())
             }
             Words(words) => {

@@ -165,6 +165,10 @@ impl Catalog for HiveCatalog {
         self.folders.options()
     }
 
+    fn transaction_root(&self) -> Option<(FileIo, String)> {
+        self.folders.transaction_root()
+    }
+
     async fn list_databases(&self) -> Result<Vec<String>> {
         self.metastore.databases().await
     }

@@ -79,6 +79,18 @@ impl Manifest {
         Self { shape, blocks, partitions }
     }
 
+    /// A manifest that is in no file.
+    pub(crate) fn of_entries(entries: &[Arc<ManifestEntry>]) -> Self {
+        let mut partitions = IndexMap::<BinaryRow, Vec<_>>::new();
+        entries.iter().for_each(|entry| partitions.entry(entry.partition.clone()).or_default().push(entry.clone()));
+        let group = |(partition, entries)| (partition, Group { starts: Vec::new(), entries: OnceLock::from(entries) });
+        Self {
+            shape: Arc::new(Shape::Null),
+            blocks: Vec::new(),
+            partitions: partitions.into_iter().map(group).collect(),
+        }
+    }
+
     pub(crate) fn partitions(&self) -> impl Iterator<Item = &BinaryRow> {
         self.partitions.keys()
     }

@@ -91,7 +91,7 @@ async fn inspect(session: &Session, name: &[String]) -> Result<Table> {
         Some(path) => session.table_at(path).await,
         None => {
             let (catalog, name) = session.resolve_table(name)?;
-            Ok(unless_view(catalog.as_ref(), &name, catalog.read_table(&name).await).await?)
+            Ok(session.to_read(unless_view(catalog.as_ref(), &name, catalog.read_table(&name).await).await?))
         }
     }
 }

@@ -10,6 +10,7 @@ mod view;
 
 use std::collections::{HashMap, HashSet};
 use std::sync::Arc;
+use std::time::Instant;
 
 use arrow::array::RecordBatch;
 use arrow::datatypes::DataType;
@@ -22,7 +23,7 @@ use paimon_storage::history::branch_of_suffix;
 use paimon_storage::inspect::{SYS_DATABASE, Suffix};
 use paimon_storage::names::{did_you_mean, same_name};
 use paimon_storage::spec::{Snapshot, TypeKind};
-use paimon_storage::{Contents, Table, TableView, features};
+use paimon_storage::{Contents, Table, TableView, features, transaction};
 pub(crate) use references::plain_arguments;
 use references::{Reference, location};
 pub(crate) use stored::is_reserved;
@@ -80,9 +81,39 @@ impl Sources {
         hints: &[Hint],
         parameters: Parameters<'_>,
     ) -> Result<Self> {
-        let mut loader = Loader::new(session, context, parameters);
+        let (started, mut loader) = (Instant::now(), Loader::new(session, context, parameters));
         loader.load_all(references::find(query, hints)).await?;
+        if loader.align(None, started).await? {
+            loader.load_all(references::find(query, hints)).await?;
+        }
         Ok(loader.sources)
+    }
+
+    /// Like [`Self::load`], and pins the table that the statement changes as of the same moment.
+    pub async fn load_beside(
+        session: &Session,
+        context: &Context,
+        query: &(impl ast::Visit + Sync),
+        hints: &[Hint],
+        parameters: Parameters<'_>,
+        target: Table,
+    ) -> Result<(Self, TableView)> {
+        let (started, mut loader) = (Instant::now(), Loader::new(session, context, parameters));
+        loader.load_all(references::find(query, hints)).await?;
+        let mut unread = match loader.sources.snapshot_read(&target) {
+            Some(_) => None,
+            None if loader.sources.pinned.is_empty() => Some(TableView::latest(target.clone()).await?),
+            // The snapshot that came with the table is from before `started`.
+            None => {
+                let contents = Contents::Snapshot(target.latest_snapshot().await?);
+                Some(TableView { table: target.clone(), contents, audit_log: false })
+            }
+        };
+        if loader.align(unread.as_mut(), started).await? {
+            loader.load_all(references::find(query, hints)).await?;
+        }
+        let contents = Contents::Snapshot(loader.sources.snapshot_read(&target).flatten());
+        Ok((loader.sources, unread.unwrap_or(TableView { table: target, contents, audit_log: false })))
     }
 
     /// What reading `view` would read, whether or not it exists yet.
@@ -182,6 +213,17 @@ impl<'a> Loader<'a> {
         names.into_iter().zip(tables).collect()
     }
 
+    /// Moves the pinned tables to where none has half of a transaction. If any moved, all must be loaded again.
+    async fn align(&mut self, target: Option<&mut TableView>, started: Instant) -> Result<bool> {
+        let views: Vec<_> = self.sources.pinned.values_mut().chain(target).collect();
+        if matches!(self.parameters, Parameters::Unknown) || !transaction::align(views, started).await? {
+            return Ok(false);
+        }
+        self.sources = Sources { pinned: std::mem::take(&mut self.sources.pinned), ..Sources::default() };
+        self.expanded.clear();
+        Ok(true)
+    }
+
     async fn find(&mut self, reference: &Reference) -> Result<Found> {
         let view = match self.temporary_view(reference) {
             Some(view) => view,
@@ -265,6 +307,8 @@ impl<'a> Loader<'a> {
         let (travels, time) = (version.is_some(), if let Some(Version::At(at)) = version { Some(at) } else { None });
         let mut view = match version {
             Some(version) => version.view(&table, &options).await?,
+            // The system tables describe files that are committed.
+            None if system.is_some() && self.session.is_in_transaction() => TableView::latest(table.clone()).await?,
             None => self.latest(table.clone()).await?,
         };
         if let Some(system) = system {
@@ -295,7 +339,7 @@ impl<'a> Loader<'a> {
         if let Some(view) = self.sources.pinned.get(table.metadata_dir()) {
             return Ok(view.clone());
         }
-        let view = TableView::latest(table).await?;
+        let view = TableView::latest(self.session.to_read(table)).await?;
         self.sources.pinned.insert(view.table.metadata_dir().to_owned(), view.clone());
         Ok(view)
     }
