@@ -1,7 +1,9 @@
 """A server that is killed or abandoned in mid-write leaves whole commits only."""
 
 import itertools
+import os
 import random
+import shutil
 import threading
 import time
 from concurrent.futures import ThreadPoolExecutor
@@ -130,3 +132,22 @@ def test_two_servers_on_one_warehouse_lose_no_commit(start_server, java_release,
         with server.connect() as client:
             assert client.query("SELECT id FROM t ORDER BY id")["id"].to_pylist() == expected
             assert client.value("SELECT max(generation) FROM t WHERE id = -1") == 9
+
+
+def test_the_folders_of_a_killed_create_or_drop_are_deleted(start_server, warehouse):
+    database = warehouse / "default.db"
+    with start_server() as server:
+        server.connect().run("CREATE TABLE t AS SELECT 1 AS n", "CREATE TABLE other (n INT)")
+    for name in (".dropped-1", ".scratch-old", ".scratch-busy"):
+        shutil.copytree(database / "t", database / name / "content")
+    for path in [*database.glob(".scratch-*/**/*"), *database.glob(".scratch-*")]:
+        os.utime(path, (0, 0))
+    next(database.glob(".scratch-busy/content/bucket-0/*")).touch()
+
+    with start_server().connect() as db:
+        db.run("DROP TABLE other")
+        deadline = time.monotonic() + 60
+        while {path.name for path in database.iterdir()} != {".scratch-busy", "t"}:
+            assert time.monotonic() < deadline, list(database.iterdir())
+            time.sleep(0.01)
+        assert db.rows("SELECT * FROM t") == [(1,)]

@@ -10,6 +10,7 @@ use async_trait::async_trait;
 use tokio::sync::Mutex;
 
 use super::folders::{Scratch, replace_folder, take_away};
+use super::leftovers::clear_leftovers;
 use super::names::{check_new_database, check_new_table, is_plain};
 use super::table_folder::{is_table, move_in, next_schema, publish_schema, table_exists, tables_in};
 use super::{Catalog, CreateMode, DEFAULT_DATABASE, Database, Identifier, StagedTable, TableDefinition};
@@ -53,7 +54,18 @@ impl FileSystemCatalog {
             let real = Path::new(&root).canonicalize().map_err(unusable)?.into_os_string();
             root = real.into_string().map_err(|_| Error::invalid(format!("the path of {warehouse} is not UTF-8")))?;
         }
-        Self::on(storage, io, name, &root).await
+        let catalog = Self::on(storage, io, name, &root).await?;
+        if catalog.io.kind(&root) != StoreKind::Objects {
+            tokio::spawn(catalog.clone().clear_all_leftovers());
+        }
+        Ok(catalog)
+    }
+
+    async fn clear_all_leftovers(self) {
+        clear_leftovers(&self.io, &self.warehouse).await;
+        for database in self.list_databases().await.unwrap_or_default() {
+            clear_leftovers(&self.io, &self.database_dir(&database)).await;
+        }
     }
 
     /// The warehouse in the folder `root` of `io`, which is a resolved location.
@@ -293,7 +305,7 @@ impl Catalog for FileSystemCatalog {
         loop {
             let table = self.get_table(name).await?;
             let Some(next) = next_schema(&table, changes).await? else { return Ok(()) };
-            if publish_schema(&table, &next).await? {
+            if publish_schema(&table, changes, &next).await? {
                 return Ok(());
             }
         }
@@ -325,6 +337,7 @@ impl Catalog for FileSystemCatalog {
         let dropped = take_away(&self.io, &self.database_dir(&name.database), &self.table_dir(&name)).await?;
         drop(changing);
         dropped.delete().await;
+        clear_leftovers(&self.io, &self.database_dir(&name.database)).await;
         Ok(())
     }
 }

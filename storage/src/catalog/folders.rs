@@ -4,6 +4,10 @@ use super::prefixes::{self, Claim};
 use crate::Result;
 use crate::io::{FileIo, StoreKind};
 
+pub(super) const SCRATCH_PREFIX: &str = ".scratch-";
+/// What is in such a folder has been dropped for good.
+pub(super) const DROPPED_PREFIX: &str = ".dropped-";
+
 /// A hidden folder for a table or database on its way in or out. It is deleted with all that it holds.
 #[derive(Debug)]
 pub(crate) struct Scratch {
@@ -18,7 +22,11 @@ pub(crate) struct Scratch {
 
 impl Scratch {
     pub async fn inside(io: &FileIo, parent: &str) -> Result<Self> {
-        let dir = format!("{parent}/.scratch-{}", uuid::Uuid::new_v4());
+        Self::named(io, parent, SCRATCH_PREFIX).await
+    }
+
+    async fn named(io: &FileIo, parent: &str, prefix: &str) -> Result<Self> {
+        let dir = format!("{parent}/{prefix}{}", uuid::Uuid::new_v4());
         let scratch = Self { io: io.clone(), content: format!("{dir}/content"), dir: Some(dir.clone()), claim: None };
         if io.kind(parent) != StoreKind::Objects {
             io.create_dir(&dir).await?;
@@ -65,7 +73,7 @@ pub(crate) async fn take_away(io: &FileIo, parent: &str, dir: &str) -> Result<Sc
         let claim = Some(prefixes::withdraw(io, dir).await?);
         return Ok(Scratch { io: io.clone(), dir: None, content: dir.to_owned(), claim });
     }
-    let scratch = Scratch::inside(io, parent).await?;
+    let scratch = Scratch::named(io, parent, DROPPED_PREFIX).await?;
     io.rename(dir, &scratch.content).await?;
     Ok(scratch)
 }

@@ -7,6 +7,7 @@ mod factory;
 mod filesystem;
 pub(crate) mod folders;
 mod hive;
+mod leftovers;
 mod names;
 mod prefixes;
 mod rest;

@@ -60,18 +60,33 @@ pub(super) async fn next_schema(table: &Table, changes: &[SchemaChange]) -> Resu
     Ok(next)
 }
 
-/// Makes `next` follow the table's schema. False if another change got there first.
-pub(super) async fn publish_schema(table: &Table, next: &TableSchema) -> Result<bool> {
+/// Makes `next`, which `changes` gave, follow the table's schema. False if another change got there first.
+pub(super) async fn publish_schema(table: &Table, changes: &[SchemaChange], next: &TableSchema) -> Result<bool> {
+    let table = &table.anchored();
     let (io, current, path) = (table.io(), table.schema(), table.schema_path(next.id));
-    if !io.publish(&path, next.to_json()?.into()).await? {
-        return Ok(false);
+    let json = next.to_json()?;
+    match io.publish(&path, json.clone().into()).await {
+        Ok(true) => {}
+        Ok(false) => return Ok(false),
+        Err(error) => return table.disappearance().await.map(|_| false).ok_or(error),
     }
-    // DROP TABLE also leaves the next id free.
+    // DROP TABLE also leaves the next id free. If the new file is gone as well, it went with the table.
     let base = io.try_read(&table.schema_path(current.id)).await?;
-    if base.is_some_and(|json| TableSchema::from_json(&json).is_ok_and(|base| base == **current)) {
-        return Ok(true);
+    if !base.is_some_and(|json| TableSchema::from_json(&json).is_ok_and(|base| base == **current)) {
+        if io.try_read(&path).await?.is_none_or(|stored| stored != json) {
+            return Ok(true);
+        }
+        return io.delete(&path).await.map(|()| false);
     }
-    io.delete(&path).await.map(|()| false)
+    // A change that only an empty table takes must give way to a first write that has landed meanwhile.
+    if current.changed(changes, true).is_err()
+        && table.latest_snapshot().await?.is_some_and(|latest| latest.schema_id < next.id)
+        && !io.exists(&table.schema_path(next.id + 1)).await?
+    {
+        io.delete(&path).await?;
+        return io.sync_dir(&format!("{}/schema", table.metadata_dir())).await.map(|()| false);
+    }
+    table.compact_after(next).await.map(|()| true)
 }
 
 pub(super) fn table_exists(name: &Identifier) -> Error {

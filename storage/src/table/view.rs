@@ -38,6 +38,7 @@ impl TableView {
         table.loaded.is_recent_enough = false;
         // A table that has gone would seem empty, and one that replaced it would be read under the wrong schema.
         if table.keeper().is_none()
+            && table.layout().is_none()
             && (snapshot.is_none() || table.is_local())
             && let Some(error) = table.disappearance().await
         {

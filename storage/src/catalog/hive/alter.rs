@@ -47,7 +47,7 @@ impl HiveCatalog {
                 unpublished.push(next.clone());
                 described?;
             }
-            if publish_schema(&table, &next).await? {
+            if publish_schema(&table, changes, &next).await? {
                 unpublished.clear();
                 return Ok(());
             }

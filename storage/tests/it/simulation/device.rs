@@ -230,8 +230,9 @@ impl Disk for Mount {
 
     fn status(&self, path: &Path, _: bool) -> io::Result<FileStatus> {
         self.call(Call::Status, path, |tree| {
+            // No file is ever old.
             let bytes = tree.content(tree.find(path)?).map(|content| content.len() as u64);
-            Ok(FileStatus { is_file: bytes.is_ok(), bytes: bytes.unwrap_or(0), modified_millis: 0 })
+            Ok(FileStatus { is_file: bytes.is_ok(), bytes: bytes.unwrap_or(0), modified_millis: i64::MAX })
         })
     }
 

@@ -90,7 +90,7 @@ impl World {
                 bank.run(0, Statement::Compact(table)).await?;
                 bank.run(0, Statement::Expire(table)).await?;
             }
-            Ok([found, bank.audit().await?])
+            Ok::<_, paimon_storage::Error>([found, bank.audit().await?])
         });
         let found = afterwards.unwrap().flatten().map_err(|error| format!("the warehouse is damaged: {error}"))?;
         let mut audits = self.audits.lock();
