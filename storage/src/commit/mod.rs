@@ -87,8 +87,12 @@ impl Change {
         Written {
             table: self.staged.layout().table.clone(),
             snapshot,
+            hidden: entries
+                .clone()
+                .filter(|_| !self.staged.layout().shows_at_once)
+                .map(|entry| entry.file.file_name.clone())
+                .collect(),
             buckets: entries.map(|entry| (entry.partition.clone(), entry.bucket)).collect(),
-            added: self.staged.entries.iter().map(|entry| entry.file.file_name.clone()).collect(),
             overwriting: overwriting.map(|entry| entry.file.file_name.clone()).collect(),
         }
     }

@@ -21,7 +21,8 @@ pub(crate) struct Written {
     pub table: Table,
     pub snapshot: Snapshot,
     pub buckets: HashSet<BucketId>,
-    pub added: HashSet<String>,
+    /// The new files, unless queries read them even at level 0.
+    pub hidden: HashSet<String>,
     /// The new files, if they replaced their partitions.
     pub overwriting: HashSet<String>,
 }
@@ -56,12 +57,12 @@ impl Written {
 
     /// Whether queries leave out some of the new files.
     async fn is_hidden(&self) -> Result<bool> {
-        if !MergeRules::new(self.table.schema())?.hides_level_zero() {
+        if self.hidden.is_empty() || !MergeRules::new(self.table.schema())?.hides_level_zero() {
             return Ok(false);
         }
         let buckets = Request::new(self.table.clone(), self.buckets.clone(), Strategy::Minor).load().await?;
         let mut files = buckets.iter().flat_map(|bucket| &bucket.files);
-        let waits = files.any(|file| level(file) == 0 && self.added.contains(&file.entry.file.file_name));
+        let waits = files.any(|file| level(file) == 0 && self.hidden.contains(&file.entry.file.file_name));
         // A table that has gone may have been renamed.
         Ok(waits || self.table.disappearance().await.is_some_and(|error| error.kind() == ErrorKind::NotFound))
     }

@@ -240,5 +240,5 @@ async fn check_files(draft: &Draft, tip: &Tip) -> Result<()> {
 fn written(draft: &Draft, tip: &Tip, snapshot: Snapshot) -> Written {
     let buckets = tip.added().map(|entry| (entry.partition.clone(), entry.bucket)).collect();
     // Our readers do not hide a transaction's files at level 0, so none has to be watched.
-    Written { table: draft.table.clone(), snapshot, buckets, added: HashSet::new(), overwriting: tip.overwriting() }
+    Written { table: draft.table.clone(), snapshot, buckets, hidden: HashSet::new(), overwriting: tip.overwriting() }
 }

@@ -33,7 +33,7 @@ use crate::catalog::Catalog;
 use crate::spec::Snapshot;
 use crate::{Result, Table};
 
-/// In the names of a transaction's data files, where level 0 is otherwise hidden until a compaction.
+/// In the names of the data files of a transaction or an overwrite, where level 0 is otherwise hidden until a compaction.
 ///
 /// Our readers merge such a bucket, so that its rows appear together with the rest of their transaction.
 pub(crate) const FILE_NAME_MARK: &str = "-tx-";

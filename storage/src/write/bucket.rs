@@ -223,7 +223,7 @@ fn file_name(layout: &Layout) -> Result<String> {
     let codec = if with_codec { format!(".{}", layout.compression.trim()) } else { String::new() };
     // Java replays the postponed files of one writer number in order, so all of ours have the same.
     let writer = if layout.buckets == BucketMode::Postponed { "-u-flight-s-0-w-" } else { "" };
-    let dash = if layout.rules.hides_level_zero() && layout.table.scope().is_some() { FILE_NAME_MARK } else { "-" };
+    let dash = if layout.shows_at_once { FILE_NAME_MARK } else { "-" };
     let name = format!("{prefix}{writer}{}{dash}0{codec}.{}", uuid::Uuid::new_v4(), layout.format.extension());
     if name.contains('/') {
         return Err(Error::invalid("the options for file prefixes and compression cannot contain '/'"));

@@ -15,7 +15,7 @@ use futures::TryStreamExt;
 use indexmap::IndexMap;
 use roaring::RoaringTreemap;
 
-use super::{TableWriter, WriteMode};
+use super::{Layout, TableWriter, WriteMode};
 use crate::commit::Change;
 use crate::compact::{Compaction, Strategy};
 use crate::merge::{MergeEngine, MergeRules};
@@ -90,8 +90,9 @@ impl RowChanges {
         }
         let key_columns = schema.positions(&schema.primary_keys)?;
         let key_fields = key_columns.iter().map(|&key| SortField::new(schema.fields[key].data_type.to_arrow()));
+        let layout = if by_version { Layout::new(view.table.clone()) } else { Layout::replacing(view.table.clone()) };
         Ok(Self {
-            writer: TableWriter::new(view.table.clone(), WriteMode::Append).await?,
+            writer: TableWriter::with_layout(layout?, WriteMode::Append)?,
             key_encoder: RowConverter::new(key_fields.collect())?,
             by_version,
             repeats: intent.repeats,

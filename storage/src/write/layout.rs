@@ -57,6 +57,8 @@ pub(crate) struct Layout {
     pub compression: String,
     pub target_file_bytes: u64,
     pub stats: StatsLayout,
+    /// Whether the files are marked to be read at level 0, where others wait for a lookup compaction.
+    pub shows_at_once: bool,
     _running: Arc<crate::maintain::RunningWrite>,
 }
 
@@ -69,7 +71,19 @@ impl Layout {
         Self::of(table, FileRole::Written, 0)
     }
 
+    /// For files that take the place of others. If they were hidden, rows that were there before would vanish.
+    pub fn replacing(table: Table) -> Result<Arc<Self>> {
+        let mut layout = Self::build(table, FileRole::Written, 0)?;
+        let compacts = !layout.table.schema().options.is("write-only", "true");
+        layout.shows_at_once |= compacts && layout.rules.hides_level_zero();
+        Ok(Arc::new(layout))
+    }
+
     pub fn of(table: Table, role: FileRole, level: i32) -> Result<Arc<Self>> {
+        Self::build(table, role, level).map(Arc::new)
+    }
+
+    fn build(table: Table, role: FileRole, level: i32) -> Result<Self> {
         let (table, schema) = (table.anchored(), table.schema().clone());
         features::check_write(&schema)?;
         let options = &schema.options;
@@ -93,7 +107,9 @@ impl Layout {
             && role == FileRole::Written
             && buckets != BucketMode::Postponed
             && options.is("changelog-producer", "input");
-        Ok(Arc::new(Self {
+        let rules = MergeRules::new(&schema)?;
+        Ok(Self {
+            shows_at_once: rules.hides_level_zero() && table.scope().is_some(),
             _running: table.storage().pins.start_write(&table),
             role,
             level,
@@ -101,7 +117,7 @@ impl Layout {
             partition: columns(schema.partition_columns()?),
             key: columns(schema.key_columns()?),
             bucket_key: columns(bucket_key),
-            rules: MergeRules::new(&schema)?,
+            rules,
             input_changelog: logs_input.then(|| Self::of(table.clone(), FileRole::Changelog, 0)).transpose()?,
             row_schema: arrow_schema(schema.fields.iter().chain(&kind)),
             file_schema: arrow_schema(&file_fields),
@@ -111,7 +127,7 @@ impl Layout {
             target_file_bytes: target_file_bytes(&schema)?,
             stats: StatsLayout::new(&schema, setting("metadata.stats-mode", "changelog-file.stats-mode")?)?,
             table,
-        }))
+        })
     }
 
     pub fn is_keyed(&self) -> bool {

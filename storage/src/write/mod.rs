@@ -74,7 +74,11 @@ pub struct TableWriter {
 
 impl TableWriter {
     pub async fn new(table: Table, mode: WriteMode) -> Result<Self> {
-        let layout = Layout::new(table)?;
+        let layout = if matches!(mode, WriteMode::Append) { Layout::new(table) } else { Layout::replacing(table) };
+        Self::with_layout(layout?, mode)
+    }
+
+    fn with_layout(layout: Arc<Layout>, mode: WriteMode) -> Result<Self> {
         let replaced = match mode {
             WriteMode::Append => Replaced::Nothing,
             WriteMode::Overwrite(partitions) => Replaced::matching(layout.table.schema(), &[partitions])?,

@@ -26,11 +26,13 @@ use world::{World, in_process};
 const STATEMENTS: usize = 8;
 /// The cheapest to write and read in a build without optimisation.
 const PLAIN_FILES: [&str; 3] = ["file.format=avro", "file.compression=none", "manifest.compression=null"];
+const DYNAMIC: &[&str] = &["primary-key=id", "dynamic-bucket.target-row-num=2"];
+const VECTORS: &[&str] = &["primary-key=id", "bucket=1", "deletion-vectors.enabled=true"];
 const ACCOUNT_LAYOUTS: [&[&str]; 6] = [
     &["primary-key=id", "bucket=1"],
     &["primary-key=id", "bucket=2", "num-sorted-run.compaction-trigger=2"],
-    &["primary-key=id", "dynamic-bucket.target-row-num=2"],
-    &["primary-key=id", "bucket=1", "deletion-vectors.enabled=true"],
+    DYNAMIC,
+    VECTORS,
     &["primary-key=id", "bucket=1", "changelog-producer=lookup"],
     &["primary-key=id", "partition=p"],
 ];
@@ -112,7 +114,7 @@ fn check_all<T: Sync>(cases: &[T], run: impl Fn(&T) -> Option<String> + Sync) {
 
 #[test]
 fn random_histories_lose_and_double_nothing() {
-    let seeds = std::env::var("SIMULATION_SEEDS").unwrap_or_else(|_| "0..40".to_owned());
+    let seeds = std::env::var("SIMULATION_SEEDS").unwrap_or_else(|_| "0..100".to_owned());
     let (first, end) = seeds.split_once("..").expect("SIMULATION_SEEDS is a range, such as 0..10000");
     let seeds: Vec<u64> = (first.parse().unwrap()..end.parse().unwrap()).collect();
     check_all(&seeds, |&seed| {
@@ -130,10 +132,10 @@ fn a_broken_commit_is_noticed() {
 }
 
 /// A bank with some history, and a way to run `last` on a copy of it.
-fn rehearsal(last: Statement) -> impl Fn(Faults) -> World + Sync {
+fn rehearsal(layout: &[&str], last: Statement) -> impl Fn(Faults) -> World + Sync + use<> {
     let transfer = |table| Statement::Transfer { table, from: 0, to: 1, overwrites: false };
     let mut statements = vec![transfer(0), transfer(0), Statement::Compact(0), transfer(0), transfer(0), transfer(1)];
-    let past = World::new(new_bank(0, None, [ACCOUNT_LAYOUTS[2], ACCOUNT_LAYOUTS[0]], &[]), statements.clone());
+    let past = World::new(new_bank(0, None, [layout, ACCOUNT_LAYOUTS[0]], &[]), statements.clone());
     past.run(1, 1);
     let tree = past.device.state.lock().tree.clone();
     statements.push(last);
@@ -149,11 +151,17 @@ fn rehearsal(last: Statement) -> impl Fn(Faults) -> World + Sync {
 
 #[test]
 fn any_one_call_may_fail() {
-    let stride = std::env::var("SIMULATION_STRIDE").map_or(17, |stride| stride.parse().unwrap());
-    let open = Statement::Open { table: 0, id: 100 };
-    for last in [Statement::Note, open, Statement::Wire { from: 0, to: 1 }, Statement::Compact(0), Statement::Expire(0)]
-    {
-        let (run, mut cases) = (rehearsal(last), Vec::new());
+    let stride = std::env::var("SIMULATION_STRIDE").map_or(13, |stride| stride.parse().unwrap());
+    let scenes = [
+        (DYNAMIC, Statement::Note),
+        (DYNAMIC, Statement::Open { table: 0, id: 100 }),
+        (VECTORS, Statement::Transfer { table: 0, from: 1, to: 2, overwrites: true }),
+        (DYNAMIC, Statement::Wire { from: 0, to: 1 }),
+        (DYNAMIC, Statement::Compact(0)),
+        (DYNAMIC, Statement::Expire(0)),
+    ];
+    for (layout, last) in scenes {
+        let (run, mut cases) = (rehearsal(layout, last), Vec::new());
         for (call, event) in run(Faults::None).device.state.lock().events.iter().enumerate() {
             // Dying before a read is the same as dying before the next change.
             let faults = if event.call.changes() { &BREAKING[..] } else { &[Fault::Fail] };
@@ -169,7 +177,7 @@ fn any_one_call_may_fail() {
 
 #[test]
 fn a_full_disk_fails_the_statement_and_leaves_no_file() {
-    let run = rehearsal(Statement::Open { table: 0, id: 100 });
+    let run = rehearsal(DYNAMIC, Statement::Open { table: 0, id: 100 });
     let tables = |world: &World| {
         TABLES.map(|table| world.device.state.lock().tree.files(&format!("{WAREHOUSE}/default.db/{table}")))
     };
