@@ -161,6 +161,15 @@ def test_external_tables_outlive_their_database(connect, database, folder, tmp_p
     assert db.rows("SELECT * FROM inside, outside") == [(1, 2)]
 
 
+def test_a_folder_that_stayed_behind_is_not_taken_again(db, database):
+    create = "CREATE TABLE t (id INT) TBLPROPERTIES ('external' = 'true')"
+    db.run(create, f"CREATE DATABASE {database}_2", f"ALTER TABLE t RENAME TO {database}_2.t")
+    db.run(f"CALL sys.repair('{database}')", "CALL sys.repair('')")
+    with refused("another table has"):
+        db.run(create)
+    assert db.rows("SHOW TABLES") == []
+
+
 def test_a_database_has_a_location_and_properties(db, metastore, database, tmp_path):
     name = f"{database}_2"
     db.run(

@@ -5,6 +5,7 @@ use std::time::Duration;
 use async_trait::async_trait;
 
 use super::HiveCatalog;
+use super::claims::Claims;
 use super::entry::{Entry, Style};
 use super::metastore::fields::database;
 use super::metastore::{Change, Failure};
@@ -56,6 +57,10 @@ impl HiveCatalog {
         };
         let (catalog, io, label) = (self.clone(), self.io_for(&name, &dir), name.to_string());
         if is_external && let Some(table) = Table::load(self.storage.clone(), io.clone(), &label, &dir).await? {
+            // Only a LOCATION, which takes an admin, may give a table a second name.
+            if given.is_none() && Claims::default().cover(self, &dir).await? {
+                return Err(Error::invalid(format!("table `{name}` needs the folder {dir}, which another table has")));
+            }
             if !may_adopt {
                 return Err(Error::invalid(format!(
                     "{dir} already holds a table, which CREATE TABLE without AS adopts"

@@ -3,6 +3,7 @@
 //! Nothing is cached: each statement asks the metastore where its tables are.
 
 mod alter;
+mod claims;
 mod create;
 mod databases;
 mod entry;

@@ -5,6 +5,7 @@ use std::sync::Arc;
 
 use async_trait::async_trait;
 
+use super::claims::Claims;
 use super::entry::{self, Entry, Style};
 use super::lock::{Patience, TableLock};
 use super::metastore::Metastore;
@@ -255,7 +256,7 @@ impl Catalog for HiveCatalog {
 
     async fn repair(&self, database: Option<&str>, table: Option<&str>) -> Result<()> {
         match database {
-            Some(database) => self.repair_database(database, table).await,
+            Some(database) => self.repair_database(database, table, &mut Claims::default()).await,
             None => self.repair_warehouse().await,
         }
     }

@@ -3,6 +3,7 @@
 use std::collections::HashSet;
 
 use super::HiveCatalog;
+use super::claims::Claims;
 use super::create::PATH_OPTION;
 use super::entry::Entry;
 use super::partitions::PartitionList;
@@ -13,14 +14,15 @@ use crate::{Error, ErrorKind, Result, Table};
 
 impl HiveCatalog {
     pub(super) async fn repair_warehouse(&self) -> Result<()> {
+        let mut claims = Claims::default();
         for database in self.folders.list_databases().await? {
-            self.repair_database(&database, None).await?;
+            self.repair_database(&database, None, &mut claims).await?;
         }
         Ok(())
     }
 
     /// Repairs the database's tables, or `only` one.
-    pub(super) async fn repair_database(&self, name: &str, only: Option<&str>) -> Result<()> {
+    pub(super) async fn repair_database(&self, name: &str, only: Option<&str>, claims: &mut Claims) -> Result<()> {
         let folders = self.folders.list_databases().await?;
         let folder =
             find_name(name, folders.iter().map(String::as_str))?.map(|at| self.folders.database_dir(&folders[at]));
@@ -42,13 +44,12 @@ impl HiveCatalog {
             }
             is_found = true;
         }
-        // A table that was renamed or adopted has another name than its folder, and must not get a second entry.
-        let claimed: HashSet<String> = entries.iter().filter_map(|entry| self.dir_of(entry).ok()).collect();
         let mut names: HashSet<String> = entries.iter().map(|entry| entry.name().table).collect();
         for parent in [Some(self.stored_location(&database.location)?), folder].into_iter().flatten() {
             for table in tables_in(&self.io, &parent, is_wanted).await? {
                 let (dir, name) = (format!("{parent}/{table}"), Identifier::new(&database.name, table.to_lowercase()));
-                if !claimed.contains(&dir) && names.insert(name.table.clone()) {
+                if !names.contains(&name.table) && !claims.cover(self, &dir).await? {
+                    names.insert(name.table.clone());
                     self.add_entry(&name, &dir)
                         .await
                         .map_err(|error| error.context(format!("cannot repair `{name}`")))?;
