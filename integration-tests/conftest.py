@@ -96,9 +96,10 @@ def metastore(request, tmp_path_factory):
 
 
 @pytest.fixture(scope="session")
-def hive_jvm(tmp_path_factory):
+def hive_jvm(request, tmp_path_factory):
     """Java Paimon 1.2.0 with the jars of a Hive client."""
-    jvm = Jvm(PAIMON_VERSIONS[0], tmp_path_factory.mktemp("jvm"), more_jars=hive.client_jars())
+    jars = hive.client_jars(request.config.getoption("hive_version"))
+    jvm = Jvm(PAIMON_VERSIONS[0], tmp_path_factory.mktemp("jvm"), more_jars=jars)
     yield jvm
     jvm.close()
 

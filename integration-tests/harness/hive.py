@@ -75,11 +75,14 @@ def _jars(version: str) -> list[Path]:
     return [*own, *map(java.jar, _LIBRARIES), *hadoop_jars()]
 
 
-def client_jars() -> list[Path]:
-    """What Java Paimon needs for a Hive catalog. Only the client of 3.1 works with every server."""
-    parts = ("hive:hive-common", "hive:hive-serde", "hive.shims:hive-shims-common")
-    extras = [java.jar(f"org.apache.{part}:3.1.3") for part in parts]
-    jars = [*_jars("3.1.3"), *extras, java.jar("org.apache.hive:hive-exec:3.1.3:jar:core")]
+def client_jars(version: str) -> list[Path]:
+    """What Java Paimon needs to reach a metastore. It fails with the client of 4.0."""
+    if version in _ARCHIVES:
+        parts = ("hive:hive-common", "hive:hive-serde", "hive.shims:hive-shims-common")
+        extras = [java.jar(f"org.apache.{part}:3.1.3") for part in parts]
+        jars = [*_jars("3.1.3"), *extras, java.jar("org.apache.hive:hive-exec:3.1.3:jar:core")]
+    else:
+        jars = _jars(version)
     return [jar for jar in jars if "slf4j" not in jar.name]
 
 
@@ -251,6 +254,6 @@ def require_only_loopback() -> None:
 
 def fetch() -> None:
     """Downloads all that any release needs."""
-    client_jars()
     for version in _SCHEMAS:
+        client_jars(version)
         _empty_database(version)

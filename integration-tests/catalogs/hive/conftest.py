@@ -5,6 +5,8 @@ import uuid
 import pytest
 
 from harness import JavaPaimon
+from harness.hdfs import write_site
+from harness.hive import Metastore
 from harness.server import catalog_flags
 
 
@@ -40,6 +42,20 @@ def connect(start_server, metastore, lake, database, tmp_path):
     yield start
     for client in clients:
         client.connection.close()
+
+
+@pytest.fixture
+def lenient(metastore, tmp_path, monkeypatch):
+    """A metastore that lets the servers which start from now on move and drop columns."""
+    allowance = {"hive.metastore.disallow.incompatible.col.type.changes": "false"}
+    if metastore.version.startswith("2."):
+        # It does not let a client choose.
+        with Metastore(tmp_path / "metastore", metastore.version, allowance) as other:
+            yield other
+    else:
+        write_site(tmp_path / "conf/hive-site.xml", allowance)
+        monkeypatch.setenv("HIVE_CONF_DIR", str(tmp_path / "conf"))
+        yield metastore
 
 
 @pytest.fixture

@@ -77,7 +77,7 @@ def test_racing_changes_all_reach_the_entry(connect, metastore, database):
     assert [name for name, _ in columns(metastore.table(f"{database}.t"))] == names
 
 
-def test_a_refused_change_leaves_the_files_and_names_the_setting(db, connect, folder):
+def test_a_refused_change_leaves_the_files_and_names_the_setting(db, folder):
     db.run("CREATE TABLE t (v STRING, id INT)", "INSERT INTO t VALUES ('a', 1)")
     before = files(folder)
     with refused(TYPE_CHECK, code="INVALID_ARGUMENT"):
@@ -93,8 +93,6 @@ def test_a_refused_change_leaves_the_files_and_names_the_setting(db, connect, fo
     assert files(folder) == before
     assert os.listdir(folder) == ["t"]
     assert db.rows("SELECT * FROM t") == [("a", 1)]
-    connect({TYPE_CHECK: "false"}).run("ALTER TABLE t DROP COLUMN v")
-    assert db.rows("SELECT * FROM t") == [(1,)]
 
 
 @pytest.mark.parametrize("options", [{}, {"location-in-properties": "true"}])

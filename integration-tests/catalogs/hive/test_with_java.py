@@ -1,17 +1,13 @@
 """Java Paimon and the server share a metastore and HDFS, or S3."""
 
 from harness import JavaPaimon, refused
-from harness.hdfs import write_site
 from harness.tutorial import run_tutorial
 
 
 def test_the_tutorial_runs_with_the_flags_of_spark_sql(
-    start_server, hive_jvm, metastore, hdfs, database, tmp_path, monkeypatch
+    start_server, hive_jvm, lenient, hdfs, database
 ):
-    # The tutorial adds a column between others.
-    allowance = {"hive.metastore.disallow.incompatible.col.type.changes": "false"}
-    write_site(tmp_path / "conf/hive-site.xml", allowance)
-    monkeypatch.setenv("HIVE_CONF_DIR", str(tmp_path / "conf"))
+    metastore = lenient  # The tutorial adds a column between others.
     flags = f"""
         --conf spark.sql.catalog.fs=org.apache.paimon.spark.SparkCatalog
         --conf spark.sql.catalog.fs.warehouse={hdfs.uri}/spark/paimon/fs
