@@ -133,15 +133,17 @@ fn region_offset(zone: Tz, instant: i64) -> Option<FixedOffset> {
     Some(zone.offset_from_utc_datetime(&DateTime::from_timestamp(instant, 0)?.naive_utc()).fix())
 }
 
-/// `+8`, `+08`, `+0830` or `+08:30`.
+/// `+8`, `+08`, `+0830`, `+08:30`, or either of the last two with seconds.
 fn parse_offset(text: &str) -> Option<i32> {
     let (sign, digits) = text.split_at_checked(1)?;
     if !digits.bytes().all(|byte| byte.is_ascii_digit() || byte == b':') {
         return None;
     }
-    let unseparated = || if digits.len() == 4 { digits.split_at(2) } else { (digits, "0") };
-    let (hours, minutes) = digits.split_once(':').unwrap_or_else(unseparated);
-    let (hours, minutes) = (i32::from(hours.parse::<u8>().ok()?), i32::from(minutes.parse::<u8>().ok()?));
-    let seconds = hours * 3600 + minutes * 60;
-    (minutes < 60 && seconds <= 18 * 3600).then_some(if sign == "-" { -seconds } else { seconds })
+    let fields: Vec<&str> = match digits.len() {
+        4 | 6 if !digits.contains(':') => (0..digits.len()).step_by(2).map(|at| &digits[at..at + 2]).collect(),
+        _ => digits.splitn(3, ':').collect(),
+    };
+    let field = |position: usize| fields.get(position).unwrap_or(&"0").parse::<i32>().ok().filter(|value| *value < 60);
+    let seconds = field(0)? * 3600 + field(1)? * 60 + field(2)?;
+    (seconds <= 18 * 3600).then_some(if sign == "-" { -seconds } else { seconds })
 }

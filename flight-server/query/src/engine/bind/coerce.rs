@@ -80,8 +80,7 @@ impl Binder<'_> {
     /// Casts the values to their common type, and returns it too.
     pub fn unify(&mut self, values: Vec<Typed>) -> Result<(Vec<Typed>, DataType)> {
         let common = common_type(values.iter().map(|value| &value.data_type))?;
-        let spans = values.iter().filter(|value| !value.data_type.is_null()).map(|value| value.span);
-        let span = spans.reduce(|a, b| Some(a?.union(b?))).flatten().filter(|span| span.data_type() == common);
+        let span = common_span(values.iter().map(|value| (&value.data_type, value.span)));
         let cast = |value| {
             let value = self.cast(value, &common)?;
             Ok(Typed { span, ..value })
@@ -142,6 +141,12 @@ impl Binder<'_> {
         let data_type = types::canonical(result.data_type())?;
         Ok(Typed::new(convert(function.call(arguments.collect()), result.data_type(), &data_type), data_type))
     }
+}
+
+/// The units of the common type, if all values are NULL or intervals of one kind whose units are known.
+pub(super) fn common_span<'a>(all: impl Iterator<Item = (&'a DataType, Option<Span>)>) -> Option<Span> {
+    let spans = all.filter(|(data_type, _)| !data_type.is_null()).map(|(_, span)| span);
+    spans.reduce(|a, b| a?.union(b?)).flatten()
 }
 
 pub(super) fn common_type<'a>(all: impl Iterator<Item = &'a DataType>) -> Result<DataType> {

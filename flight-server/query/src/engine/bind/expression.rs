@@ -50,7 +50,7 @@ impl Binder<'_> {
         match expression {
             E::Cast { kind, expr, data_type, .. } => {
                 let mode = if *kind == ast::CastKind::TryCast { CastMode::Try } else { CastMode::Strict };
-                let value = self.expression(expr)?;
+                let value = Typed { folded: true, ..self.expression(expr)? };
                 match data_type {
                     ast::DataType::Custom(name, units) if name.to_string() == "INTERVAL" => match literal::span(units)?
                     {

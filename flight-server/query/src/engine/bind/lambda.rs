@@ -23,6 +23,8 @@ use crate::{Error, Result};
 
 pub(crate) struct Lambda {
     pub result: DataType,
+    /// The type of the body before its cast to `result`.
+    pub uncast: DataType,
     /// What the body reads from outside. The call computes these once for each row.
     pub captured: Vec<Typed>,
     variables: Vec<String>,
@@ -61,7 +63,9 @@ impl Binder<'_> {
         self.lambda_variables.extend(names().zip(values));
         let body = self.expression(&lambda.body);
         self.lambda_variables.truncate(outer);
-        let body = result.map_or(body.clone(), |result| self.implicit(body?, result))?;
+        let body = body?;
+        let uncast = body.data_type.clone();
+        let body = self.implicit(body, result.unwrap_or(&uncast))?;
 
         let mut outside = IndexSet::new();
         let capture = |node: Expr| {
@@ -82,7 +86,7 @@ impl Binder<'_> {
             // The optimizer cannot see into the body, and must not compute the call just once.
             captured.push(functions::call(self, "rand", Vec::new())?);
         }
-        Ok(Lambda { result: body.data_type, captured, variables, body: expr, compiled: OnceLock::new() })
+        Ok(Lambda { result: body.data_type, uncast, captured, variables, body: expr, compiled: OnceLock::new() })
     }
 }
 

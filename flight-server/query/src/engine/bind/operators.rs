@@ -151,7 +151,7 @@ impl Binder<'_> {
     /// An integer literal counts only the digits that it has.
     fn decimal_operand(&mut self, value: Typed, fallback: &DataType) -> Result<Typed> {
         let digits = |n: i64| n.unsigned_abs().checked_ilog10().map_or(1, |log| log as u8 + 1);
-        let data_type = match (value.as_literal(), types::as_decimal(&value.data_type)) {
+        let data_type = match (value.as_literal().filter(|_| !value.folded), types::as_decimal(&value.data_type)) {
             (Some(ScalarValue::Int16(Some(n))), _) => DataType::Decimal128(digits((*n).into()), 0),
             (Some(ScalarValue::Int32(Some(n))), _) => DataType::Decimal128(digits((*n).into()), 0),
             (Some(ScalarValue::Int64(Some(n))), _) => DataType::Decimal128(digits(*n), 0),

@@ -10,7 +10,7 @@ use datafusion::logical_expr::{JoinType, LogicalPlan, LogicalPlanBuilder, Operat
 use itertools::Itertools;
 use paimon_storage::names::same_name;
 
-use super::coerce::common_type;
+use super::coerce::{common_span, common_type};
 use super::select::ordered;
 use super::subquery::is_random;
 use super::{Binder, MAX_RELATIONS, Relation, excerpt, join_on, projection, refuse};
@@ -153,6 +153,8 @@ impl Binder<'_> {
         }
         let types: Vec<_> =
             (0..width).map(|i| common_type(sides.iter().map(|side| &side.columns[i].data_type))).try_collect()?;
+        let span = |i: usize| common_span(sides.iter().map(|side| (&side.columns[i].data_type, side.columns[i].span)));
+        let spans: Vec<_> = (0..width).map(span).collect();
         let mut aligned = Vec::new();
         for side in sides {
             let values = side
@@ -162,7 +164,9 @@ impl Binder<'_> {
                 .map(|(column, to)| Ok((column.name.clone(), self.cast(column.value(), to)?)));
             let values = values.collect::<Result<_>>()?;
             let mut side = self.project(side.plan, values)?;
-            side.columns.iter_mut().for_each(|column| column.char_length = None);
+            for (column, span) in side.columns.iter_mut().zip(&spans) {
+                (column.char_length, column.span) = (None, *span);
+            }
             aligned.push(side);
         }
         Ok(aligned)

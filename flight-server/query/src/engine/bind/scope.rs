@@ -49,6 +49,7 @@ impl Attribute {
             data_type: self.data_type.clone(),
             char_length: self.char_length,
             span: self.span,
+            folded: false,
         }
     }
 

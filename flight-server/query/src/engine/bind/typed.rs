@@ -25,11 +25,13 @@ pub(crate) struct Typed {
     pub char_length: Option<u32>,
     /// The units of an interval's type, which Arrow's type has no place for. Lost inside a nested value.
     pub span: Option<Span>,
+    /// Set for a constant that was computed or cast, which Spark types like a column and not like a literal.
+    pub folded: bool,
 }
 
 impl Typed {
     pub fn new(expr: Expr, data_type: DataType) -> Self {
-        Self { expr, data_type, char_length: None, span: None }
+        Self { expr, data_type, char_length: None, span: None, folded: false }
     }
 
     pub fn boolean(expr: Expr) -> Self {
@@ -145,7 +147,7 @@ fn apply(kernel: Kernel, arguments: Vec<Expr>, result: DataType) -> Typed {
     if arguments.iter().all(|argument| argument.as_literal().is_some())
         && let Ok(value) = kernel.call_on_scalars(arguments.iter().filter_map(Expr::as_literal))
     {
-        return Typed::new(Expr::Literal(value, None), result);
+        return Typed { folded: true, ..Typed::new(Expr::Literal(value, None), result) };
     }
     Typed::new(ScalarUDF::new_from_impl(kernel).call(arguments), result)
 }

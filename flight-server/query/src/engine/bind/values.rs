@@ -10,7 +10,7 @@ use datafusion::logical_expr::Expr;
 use itertools::Itertools;
 
 use super::aggregate::check_row_wise;
-use super::coerce::common_type;
+use super::coerce::{common_span, common_type};
 use super::typed::empty_rows;
 use super::{Binder, Parameters, Relation, Typed};
 use crate::engine::kernels::cast::{CastMode, Caster};
@@ -88,14 +88,19 @@ impl Binder<'_> {
         let outer = std::mem::take(&mut self.scopes);
         let cells = self.cells(values, Self::expression);
         self.scopes = outer;
-        let mut columns = Vec::new();
+        let (mut columns, mut spans) = (Vec::new(), Vec::new());
         for (position, cells) in cells?.into_iter().enumerate() {
             let data_type = common_type(cells.iter().map(|cell| &cell.data_type))?;
             let is_parameter = cells.iter().any(|cell| matches!(cell.expr, Expr::Placeholder(_)));
             let data_type = if data_type.is_null() && is_parameter { DataType::Utf8 } else { data_type };
-            columns.push((format!("col{}", position + 1), self.column(cells, &data_type)?));
+            spans.push(common_span(cells.iter().map(|cell| (&cell.data_type, cell.span))));
+            let values = self.column(cells, &data_type)?;
+            let is_nullable = values.logical_null_count() > 0;
+            columns.push((format!("col{}", position + 1), values, is_nullable));
         }
-        let batch = RecordBatch::try_from_iter(columns)?;
-        self.scan("values", Arc::new(MemTable::try_new(batch.schema(), vec![vec![batch]])?))
+        let batch = RecordBatch::try_from_iter_with_nullable(columns)?;
+        let mut relation = self.scan("values", Arc::new(MemTable::try_new(batch.schema(), vec![vec![batch]])?))?;
+        relation.columns.iter_mut().zip(spans).for_each(|(column, span)| column.span = span);
+        Ok(relation)
     }
 }

@@ -8,7 +8,7 @@ use arrow::datatypes::{Float64Type, Int64Type};
 use datafusion::functions_aggregate::{array_agg, average, bit_and_or_xor, count, first_last, min_max, sum};
 use datafusion::functions_window::nth_value;
 use datafusion::logical_expr::expr::Sort;
-use datafusion::logical_expr::{AggregateUDF, Expr, cast};
+use datafusion::logical_expr::{AggregateUDF, Expr, cast, lit};
 use itertools::Itertools;
 
 use super::call::{check_order, expected};
@@ -19,6 +19,7 @@ use crate::engine::kernels::cast::CastMode;
 use crate::engine::kernels::collection::field;
 use crate::engine::kernels::interval::Span;
 use crate::engine::kernels::items::{Items, Picks, encode};
+use crate::engine::kernels::moment::is_instant;
 use crate::engine::kernels::sum::CheckedSum;
 use crate::engine::types::{self, MAX_PRECISION};
 use crate::{Error, Result};
@@ -94,10 +95,13 @@ fn total(binder: &mut Binder, value: Typed, clauses: &Clauses, mode: CastMode) -
             let total = total(binder, wide, clauses, mode)?;
             return binder.cast_as(total, &Int64, mode);
         }
+        DataType::Float32 | Float64 => {
+            let value = input(binder.cast(value, &Float64)?, clauses);
+            return Ok(clauses.irreversible(sum::sum_udaf(), vec![value], Float64));
+        }
         _ => {
-            let data_type = if value.data_type.is_integer() { Int64 } else { Float64 };
-            let value = input(binder.cast(value, &data_type)?, clauses);
-            return Ok(Typed::new(clauses.aggregate(sum::sum_udaf(), vec![value]), data_type));
+            let value = binder.cast(value, &Int64)?.expr;
+            return Ok(Typed::new(clauses.aggregate(sum::sum_udaf(), vec![value]), Int64));
         }
     };
     let data_type = Decimal128((precision + 10).min(MAX_PRECISION), scale);
@@ -117,8 +121,15 @@ fn total(binder: &mut Binder, value: Typed, clauses: &Clauses, mode: CastMode) -
 pub(super) fn mean(binder: &mut Binder, value: Typed, clauses: &Clauses, mode: CastMode) -> Result<Typed> {
     let data_type = value.data_type.clone();
     if !matches!(data_type, Decimal128(..)) && Span::widest(&data_type).is_none() {
-        let value = input(binder.implicit(value, &Float64)?, clauses);
-        return Ok(Typed::new(clauses.aggregate(average::avg_udaf(), vec![value]), Float64));
+        let value =
+            if is_instant(&data_type) { binder.cast(value, &Float64) } else { binder.implicit(value, &Float64) };
+        let value = vec![input(value?, clauses)];
+        return Ok(match data_type {
+            DataType::Int8 | DataType::Int16 | DataType::Int32 => {
+                Typed::new(clauses.aggregate(average::avg_udaf(), value), Float64)
+            }
+            _ => clauses.irreversible(average::avg_udaf(), value, Float64),
+        });
     }
     let rows = count(binder.copy(&value)?, clauses);
     let (total, rows) = (total(binder, value, clauses, mode)?, binder.cast(rows, &Decimal128(20, 0))?);
@@ -194,7 +205,7 @@ fn bitwise(mut call: Call, function: Arc<AggregateUDF>) -> Result<Typed> {
     if !value.data_type.is_integer() {
         return Err(expected("an integer", &value));
     }
-    Ok(Typed::new(call.clauses.aggregate(function, vec![value.expr]), value.data_type))
+    Ok(call.clauses.irreversible(function, vec![value.expr], value.data_type))
 }
 
 fn pick(mut call: Call, last: bool) -> Result<Typed> {
@@ -214,8 +225,10 @@ fn pick(mut call: Call, last: bool) -> Result<Typed> {
 
 /// The values that are not NULL. NULL if there are no rows.
 pub(super) fn collect(value: Typed, clauses: &Clauses) -> Typed {
+    // DataFusion does not see that values of the type void are NULL.
+    let filter = if value.data_type.is_null() { Some(lit(false)) } else { clauses.filter.clone() };
     let (clauses, data_type) =
-        (Clauses { ignore_nulls: true, ..clauses.clone() }, types::list(value.data_type.clone()));
+        (Clauses { ignore_nulls: true, filter, ..clauses.clone() }, types::list(value.data_type.clone()));
     Typed::new(clauses.aggregate(array_agg::array_agg_udaf(), vec![input(value, &clauses)]), data_type)
 }
 

@@ -14,6 +14,7 @@ use parking_lot::Mutex;
 use super::Kind;
 use crate::engine::bind::{Binder, Typed, kernel, row_kernel};
 use crate::engine::kernels::rows::{Nulls, Row, Value};
+use crate::engine::kernels::sliding::Sliding;
 use crate::engine::types;
 use crate::sql::ast;
 use crate::{Error, Result};
@@ -53,6 +54,14 @@ impl Clauses {
             (self.filter.clone().map(Box::new), self.ignore_nulls.then_some(NullTreatment::IgnoreNulls));
         let call = AggregateFunction::new_udf(function, arguments, self.distinct, filter, Vec::new(), nulls);
         Expr::AggregateFunction(call)
+    }
+
+    /// For an aggregate that cannot take a row out of its state exactly.
+    pub(super) fn irreversible(&self, function: Arc<AggregateUDF>, arguments: Vec<Expr>, result: DataType) -> Typed {
+        let slides = !self.distinct && self.window.as_ref().is_some_and(|window| !window.2.is_ever_expanding());
+        let function =
+            if slides { Arc::new(AggregateUDF::from(Sliding::new(function, result.clone()))) } else { function };
+        Typed::new(self.aggregate(function, arguments), result)
     }
 
     pub(super) fn over(&self, function: impl Into<WindowFunctionDefinition>, arguments: Vec<Expr>) -> Expr {

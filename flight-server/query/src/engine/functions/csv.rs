@@ -85,7 +85,7 @@ fn write(records: &StructArray, settings: &Settings) -> Result<ArrayRef> {
     let columns: Vec<_> = records.columns().iter().map(|column| spell(column, &settings.options)).try_collect()?;
     let cell = |column: &StringArray, row| match column.value(row).trim_matches(|c| c <= ' ') {
         _ if column.is_null(row) => String::new(),
-        text if text.is_empty() || text.contains([settings.separator, '"', '\n', '\r']) => {
+        text if text.is_empty() || column.value(row).contains([settings.separator, '"', '\n', '\r']) => {
             format!("\"{}\"", text.replace('\\', "\\\\").replace('"', "\\\""))
         }
         text => text.to_owned(),

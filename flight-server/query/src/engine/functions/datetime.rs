@@ -56,7 +56,13 @@ pub(super) const FUNCTIONS: &[Function] = &[
     Function("unix_millis", "timestamp", |b, c| ticks(b, c, 1_000)),
     Function("unix_micros", "timestamp", |b, c| ticks(b, c, MICROS)),
     Function("timestamp_seconds", "seconds", |b, mut c| {
-        b.numeric(c.one()?).and_then(|n| b.cast(n, &types::timestamp()))
+        let seconds = b.numeric(c.one()?)?;
+        let Decimal128(_, scale @ 7..) = seconds.data_type else { return b.cast(seconds, &types::timestamp()) };
+        let unit = 10i128.pow(scale as u32 - 6);
+        c.with([seconds]).rows(b, &[ANY], types::timestamp(), move |r| match r.unscaled(0) % unit {
+            0 => checked(i64::try_from(r.unscaled(0) / unit).ok()),
+            _ => Err(Error::invalid("A timestamp has no more than six decimals")),
+        })
     }),
     Function("timestamp_millis", "millis", |b, c| {
         c.rows(b, &[Int64], types::timestamp(), |r| checked(r.int(0).checked_mul(1000)))

@@ -73,7 +73,8 @@ fn unbase64(text: &str, strict: bool) -> Result<Vec<u8>> {
     let counts =
         |c: &u8| if strict { !c.is_ascii_whitespace() } else { c.is_ascii_alphanumeric() || b"+/=".contains(c) };
     let letters: Vec<u8> = text.bytes().filter(counts).collect();
-    let is_padded_in_part = letters.ends_with(b"=") && !letters.len().is_multiple_of(4);
+    let is_padded_in_part = (letters.ends_with(b"=") && !letters.len().is_multiple_of(4))
+        || (letters.ends_with(b"==") && !text.contains("=="));
     LENIENT.decode(letters).ok().filter(|_| !is_padded_in_part).ok_or_else(|| malformed(text, "base64"))
 }
 

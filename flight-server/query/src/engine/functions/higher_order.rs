@@ -149,16 +149,11 @@ fn quantify(binder: &mut Binder, mut call: Call, decisive: bool) -> Result<Typed
 
 fn aggregate(binder: &mut Binder, mut call: Call) -> Result<Typed> {
     let (element, total) = (call.element(0)?, call.type_of(1));
-    let merge = binder.lambda(&call.lambdas[0], &[total.clone(), element.clone()], None)?;
-    if merge.result != total && types::common(&merge.result, &total).is_none_or(|common| common != total) {
-        let (start, merged) = (types::name(&total), types::name(&merge.result));
+    let merge = binder.lambda(&call.lambdas[0], &[total.clone(), element], Some(&total))?;
+    if types::common(&total, &merge.uncast).is_none_or(|common| common != total) {
+        let (start, merged) = (types::name(&total), types::name(&merge.uncast));
         return Err(Error::invalid(format!("The lambda gives {merged}, so cast the start, which is {start}, to that")));
     }
-    let merge = if merge.result == total {
-        merge
-    } else {
-        binder.lambda(&call.lambdas[0], &[total.clone(), element], Some(&total))?
-    };
     let finish =
         call.lambdas.get(1).map(|finish| binder.lambda(finish, std::slice::from_ref(&total), None)).transpose()?;
     // An array of the one total, or NULL for a NULL array, for which the last lambda must not run.

@@ -53,11 +53,11 @@ pub(super) const FUNCTIONS: &[Function] = &[
 fn of_doubles(binder: &mut Binder, call: Call, function: Arc<AggregateUDF>) -> Result<Typed> {
     let Call { arguments, clauses, .. } = call.cast(binder, &[Float64])?;
     // DataFusion's would ignore it.
-    if clauses.distinct && !function.name().starts_with("var") && !function.name().starts_with("stddev") {
+    if clauses.distinct && !function.name().starts_with("var") {
         return Err(Error::unsupported("DISTINCT in this function"));
     }
     let arguments = arguments.into_iter().map(|value| input(value, &clauses)).collect();
-    Ok(Typed::new(clauses.aggregate(function, arguments), Float64))
+    Ok(clauses.irreversible(function, arguments, Float64))
 }
 
 /// The mean of the second argument where the first is not NULL.

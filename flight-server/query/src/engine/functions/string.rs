@@ -100,6 +100,9 @@ pub(super) const FUNCTIONS: &[Function] = &[
     }),
     Function("levenshtein", "left, right, [limit]", |b, c| {
         c.or(2, i32::MAX).rows(b, &[Utf8, Utf8, Int32], Int32, |r| {
+            if r.text(0).len().saturating_mul(r.text(1).len()) > 1 << 28 {
+                return Err(Error::invalid("The strings are too long: the product of their lengths exceeds 2^28"));
+            }
             let distance = strsim::levenshtein(r.text(0), r.text(1)) as i64;
             ok(if distance <= r.int(2) { distance } else { -1 })
         })

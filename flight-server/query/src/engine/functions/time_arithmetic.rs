@@ -4,7 +4,7 @@
 use arrow::compute::cast;
 use arrow::datatypes::DataType::{self, Boolean, Date32, Float64, Int32, Int64, Utf8};
 use arrow::datatypes::{IntervalMonthDayNano, TimeUnit};
-use chrono::{Datelike, Months, NaiveDateTime, Timelike};
+use chrono::{Datelike, Months, NaiveDateTime, NaiveTime};
 use datafusion::common::ScalarValue;
 
 use super::call::ANY;
@@ -55,7 +55,14 @@ pub(super) const FUNCTIONS: &[Function] = &[
     Function("months_between", "end, start, [round]", |b, c| {
         let zone = b.context.zone.clone();
         c.or(2, true).rows(b, &[types::timestamp(), types::timestamp(), Boolean], Float64, move |r| {
-            checked(clocks(r, 0, &zone).map(|(end, start)| months_between(end, start, r.flag(2))))
+            // Elapsed since midnight, which is not what the clock shows on a day when it changes.
+            let elapsed = |argument: usize, clock: NaiveDateTime| {
+                let midnight = Moment::from_civil(clock.date().and_time(NaiveTime::MIN)).to_instant(&zone)?;
+                Some(r.moment(argument).seconds - midnight.seconds)
+            };
+            checked(clocks(r, 0, &zone).and_then(|(end, start)| {
+                Some(months_between(end, start, elapsed(0, end)? - elapsed(1, start)?, r.flag(2)))
+            }))
         })
     }),
     Function("timestampadd", "unit, amount, timestamp", |b, c| {
@@ -122,14 +129,14 @@ fn whole_months(start: NaiveDateTime, end: NaiveDateTime) -> i64 {
 }
 
 /// Whole if both are the same day of their months, or the last. Otherwise a month has 31 days.
-fn months_between(end: NaiveDateTime, start: NaiveDateTime, round: bool) -> f64 {
+fn months_between(end: NaiveDateTime, start: NaiveDateTime, seconds: i64, round: bool) -> f64 {
     let months = (month_number(end) - month_number(start)) as f64;
     let is_last = |time: NaiveDateTime| time.day() == u32::from(time.num_days_in_month());
     if end.day() == start.day() || (is_last(end) && is_last(start)) {
         return months;
     }
-    let seconds = |time: NaiveDateTime| f64::from(time.day() * 86_400 + time.num_seconds_from_midnight());
-    let months = months + (seconds(end) - seconds(start)) / (31.0 * 86_400.0);
+    let seconds = (i64::from(end.day()) - i64::from(start.day())) * DAY_SECONDS + seconds;
+    let months = months + seconds as f64 / (31 * DAY_SECONDS) as f64;
     if round { (months * 1e8 + 0.5).floor() / 1e8 } else { months }
 }
 

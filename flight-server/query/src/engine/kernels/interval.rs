@@ -65,8 +65,8 @@ impl Span {
         if self.0 >= Unit::Day { DAY_TIME } else { YEAR_MONTH }
     }
 
-    pub fn union(self, other: Self) -> Self {
-        Self(self.0.min(other.0), self.1.max(other.1))
+    pub fn union(self, other: Self) -> Option<Self> {
+        Self::new(self.0.min(other.0), self.1.max(other.1))
     }
 
     pub fn name(self) -> String {

@@ -12,6 +12,7 @@ pub(crate) mod number;
 pub(crate) mod regex;
 pub(crate) mod rows;
 pub(crate) mod shape;
+pub(crate) mod sliding;
 pub(crate) mod sum;
 pub(crate) mod time_pattern;
 

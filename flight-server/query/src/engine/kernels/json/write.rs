@@ -9,12 +9,13 @@ use base64::prelude::BASE64_STANDARD;
 
 use super::read::Options;
 use super::write_string;
-use crate::Result;
 use crate::engine::kernels::cast::format::to_strings;
 use crate::engine::kernels::check_size;
 use crate::engine::kernels::moment::{is_instant, moments};
 use crate::engine::kernels::time_pattern::TimePattern;
+use crate::engine::types;
 use crate::engine::zone::Zone;
+use crate::{Error, Result};
 
 /// Appends the value at a position.
 type Writer = Box<dyn Fn(usize, &mut String)>;
@@ -66,6 +67,10 @@ fn writer(array: &ArrayRef, options: &Options) -> Result<Writer> {
         }
         DataType::Map(..) => {
             let maps = array.as_map();
+            if maps.key_type().is_nested() || maps.key_type().is_temporal() {
+                // Spark writes its internal form of these.
+                return Err(Error::unsupported(format!("In JSON, a key of type {}", types::name(maps.key_type()))));
+            }
             let (keys, value) = (to_strings(maps.keys(), &options.zone)?, writer(maps.values(), options)?);
             let entry = move |position: usize, out: &mut String| {
                 write_string(keys.value(position), out);
