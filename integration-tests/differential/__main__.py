@@ -15,7 +15,7 @@ def main() -> int:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--binary", type=Path, default=ROOT / "target/debug/paimon-flight")
     parser.add_argument("--seed", type=int, default=1)
-    parser.add_argument("--rounds", type=int, default=20, help="each has about 350 queries")
+    parser.add_argument("--rounds", type=int, default=20, help="each has about 300 queries")
     options = parser.parse_args()
     cases, count = list(generate(options.seed, options.rounds)), 0
     with tempfile.TemporaryDirectory() as folder, closing(Spark(Path(folder))) as spark:

@@ -28,7 +28,9 @@ class Spark:
             "spark.ui.enabled": "false",
             "spark.ui.showConsoleProgress": "false",
         }
-        self._session = SparkSession.builder.master("local[1]").config(map=dict(settings)).getOrCreate()
+        self._session = (
+            SparkSession.builder.master("local[1]").config(map=dict(settings)).getOrCreate()
+        )
         self._session.sparkContext.setLogLevel("OFF")
 
     def rows(self, sql: str, zone: str = "UTC") -> Rows | str:

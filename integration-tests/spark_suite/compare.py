@@ -70,7 +70,7 @@ def run(client: Client, database: str, cases: list[Case]) -> Iterator[Verdict]:
 
 
 def _judge(case: Case, result: pa.Table) -> Verdict:
-    ours = render.lines(result)
+    ours = render.lines(result, case.schema)
     shown = "\n".join([render.type_name(pa.struct(list(result.schema))), *ours])
     if case.fails:
         return Verdict(case, "different" if case.fails_on_a_value else "only Spark fails", shown)

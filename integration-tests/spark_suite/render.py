@@ -24,6 +24,7 @@ NAMES = {
     "date32[day]": "date",
 }
 DAYS_IN_400_YEARS = 146_097
+MONTHS_ALONE = re.compile(r"(-?\d+) years(?: (-?\d+) months)?|(-?\d+) months|\b0 seconds")
 MICROS_IN_DAY = 86_400_000_000
 
 
@@ -61,10 +62,18 @@ def has_types(schema: pa.Schema, recorded: str) -> bool:
     return re.fullmatch(pattern(pa.struct(list(schema))), recorded, re.DOTALL) is not None
 
 
-def lines(result: pa.Table) -> list[str]:
+def lines(result: pa.Table, recorded_schema: str) -> list[str]:
     columns = (_texts(column.combine_chunks(), nested=False) for column in result.columns)
     rows = "\n".join("\t".join(row) for row in zip(*columns, strict=True))
+    if re.search(r"[:<,]interval (year|month)", recorded_schema):
+        rows = MONTHS_ALONE.sub(_year_month, rows)
     return rows.split("\n")
+
+
+def _year_month(interval: re.Match[str]) -> str:
+    """Clients get a year-month interval as a mixed one, so only Spark's schema tells them apart."""
+    years, months = (int(count or 0) for count in (interval[1], interval[2] or interval[3]))
+    return f"{'-' * (min(years, months) < 0)}{abs(years)}-{abs(months)}"
 
 
 def _texts(array: pa.Array, nested: bool) -> list[str]:

@@ -125,9 +125,9 @@ def test_the_session_zone_applies_to_instants_only(db):
     )
     # The clocks go forward that night.
     moved = (
-        "SELECT string(at + INTERVAL 1 DAY), string(at + INTERVAL 24 HOURS) FROM t WHERE at = wall"
+        "SELECT string(at + INTERVAL 1 DAY), string(at + INTERVAL 23 HOURS) FROM t WHERE at = wall"
     )
-    assert db.rows(moved) == [("2024-03-10 22:00:00", "2024-03-10 23:00:00")]
+    assert db.rows(moved) == [("2024-03-10 22:00:00", "2024-03-10 22:00:00")]
     db.run("RESET spark.sql.session.timeZone")
     assert db.rows("SELECT string(at), string(wall) FROM t") == [
         ("2024-03-10 03:00:00", "2024-03-09 22:00:00")

@@ -70,6 +70,7 @@ FAMILIES = {
         ("bround(2.5)", "2"),
         ("floor(1.289, 2)", "1.28"),
         ("try_add(2147483647, 1)", None),
+        ("typeof(1.5 * (1 + 1))", "decimal(13,1)"),
         ("log(2, 8)", "3.0"),
         ("width_bucket(5, 0, 10, 4)", "3"),
     ],
@@ -130,7 +131,9 @@ def test_lambdas_read_their_own_row_across_batches(db):
         """SELECT id, aggregate(transform(xs, x -> x * id), 0L, (total, x) -> total + x), exists(xs, x -> x = id)
            FROM (SELECT id, if(id % 7 = 0, NULL, sequence(0, id % 5)) AS xs FROM range(20000)) ORDER BY id"""
     )
-    expected = [(n, n * sum(range(n % 5 + 1)), n < 5) if n % 7 else (n, None, None) for n in range(20000)]
+    expected = [
+        (n, n * sum(range(n % 5 + 1)), n < 5) if n % 7 else (n, None, None) for n in range(20000)
+    ]
     assert rows == expected
 
 
@@ -142,12 +145,16 @@ def test_a_lambda_can_be_grouped_by_and_can_read_an_aggregate(db):
 
 
 def test_try_functions_lose_only_the_rows_that_fail(db):
-    rows = db.rows("SELECT try_multiply(int(id), 1000000000), try_divide(6, id) FROM range(4) ORDER BY id")
+    rows = db.rows(
+        "SELECT try_multiply(int(id), 1000000000), try_divide(6, id) FROM range(4) ORDER BY id"
+    )
     assert rows == [(0, None), (10**9, 6.0), (2 * 10**9, 3.0), (None, 2.0)]
 
 
 def test_aggregates_by_group_and_over_windows(db):
-    db.run("CREATE TEMP VIEW t (g, n, s) AS VALUES (1, 10, 'a'), (1, 30, NULL), (1, 10, 'c'), (2, NULL, 'd')")
+    db.run(
+        "CREATE TEMP VIEW t (g, n, s) AS VALUES (1, 10, 'a'), (1, 30, NULL), (1, 10, 'c'), (2, NULL, 'd')"
+    )
     assert db.rows(
         """SELECT median(n), percentile(n, array(0.75)), percentile_approx(n, 0.9), mode(n), max_by(s, n), count(n, s)
            FROM t GROUP BY g ORDER BY g"""
@@ -158,12 +165,35 @@ def test_aggregates_by_group_and_over_windows(db):
     ) == [([1], 1, True, -1), ([1, 2], 1, True, -2), ([2, 3], 3, False, 1), ([3, 4], 3, False, 2)]
 
 
+def test_a_float_that_left_the_frame_leaves_no_trace(db):
+    rows = db.rows(
+        """SELECT sum(x) OVER w, avg(x) OVER w, var_pop(x) OVER w, bit_or(i) OVER w
+           FROM VALUES (1, 1e20), (2, double('NaN')), (3, 1), (4, 3), (5, NULL), (6, NULL) t (i, x)
+           WINDOW w AS (ORDER BY i ROWS 1 PRECEDING) ORDER BY i"""
+    )
+    assert rows[3:] == [(4.0, 2.0, 1.0, 7), (3.0, 3.0, 0.0, 5), (None, None, None, 7)]
+
+
+def test_a_column_of_bare_nulls_is_null(db):
+    assert db.rows("SELECT x IS NULL, coalesce(x, 1) FROM VALUES (NULL) t (x)") == [(True, 1)]
+    assert db.value("SELECT collect_list(x) FROM VALUES (NULL) t (x)") == []
+
+
+def test_intervals_keep_their_units_through_values_and_union(db):
+    assert db.rows(
+        "SELECT int(x) FROM (SELECT * FROM VALUES (INTERVAL 1 DAY) t (x) UNION ALL SELECT INTERVAL 2 HOURS) ORDER BY 1"
+    ) == [(2,), (24,)]
+
+
 def test_clients_can_read_intervals(db):
     [(days, months)] = db.rows("SELECT DATE '2024-01-03' - DATE '2024-01-01', INTERVAL 14 MONTHS")
     assert (days, months) == (dt.timedelta(days=2), pa.MonthDayNano([14, 0, 0]))
 
 
-@pytest.mark.parametrize("condition", ["year(at) = 2023", "to_date(at) = '2023-12-31'", "CAST(at AS DATE) < '2024-01-01'"])
+@pytest.mark.parametrize(
+    "condition",
+    ["year(at) = 2023", "to_date(at) = '2023-12-31'", "CAST(at AS DATE) < '2024-01-01'"],
+)
 def test_filters_on_dates_of_a_timestamp_prune_files(db, condition):
     db.run(
         "SET TIME ZONE 'America/New_York'",
