@@ -134,3 +134,13 @@ def test_a_put_joins_the_session_s_only_transaction(server, db, accounts):
     begin(raw, "Transaction")
     with pytest.raises(pa.ArrowInvalid, match="several open transactions"):
         raw.put(flight.FlightDescriptor.for_path("a"), rows)
+
+
+def test_a_transaction_that_a_session_s_first_call_began_takes_in_its_puts(server, db, accounts):
+    raw = RawClient(server)
+    transaction = begin(raw, "Transaction")
+    raw.headers.append(("authorization", raw.response_headers["authorization"][0]))
+    raw.put(flight.FlightDescriptor.for_path("a"), pa.table({"id": [4]}))
+    assert run(raw, "SELECT count(*) FROM a", transaction) == 4
+    end(raw, "Transaction", transaction, ROLLBACK)
+    assert count(db) == 3

@@ -73,17 +73,17 @@ def test_savepoints_nest_and_can_be_returned_to_twice(db, accounts):
 def test_misplaced_and_unsupported_statements_are_refused_by_name(db, accounts):
     db.run("COMMIT", "ROLLBACK")
     for sql in ("SAVEPOINT s", "ROLLBACK TO s", "SET TRANSACTION READ ONLY"):
-        with refused("BEGIN first"):
+        with refused("BEGIN first", "FailedPrecondition", code="UNKNOWN"):
             db.run(sql)
     with refused("SERIALIZABLE", code="NOT_IMPLEMENTED"):
         db.run("BEGIN ISOLATION LEVEL SERIALIZABLE")
     db.run("BEGIN READ ONLY")
     for sql in ("DELETE FROM a", "DROP TABLE a"):
-        with refused("READ ONLY"):
+        with refused("READ ONLY", "FailedPrecondition", code="UNKNOWN"):
             db.run(sql)
     db.run("ROLLBACK", "BEGIN", "DELETE FROM a WHERE id = 1")
     for sql in ("BEGIN", "SET TRANSACTION ISOLATION LEVEL REPEATABLE READ"):
-        with refused("already under way"):
+        with refused("already under way", "FailedPrecondition", code="UNKNOWN"):
             db.run(sql)
     assert db.value("SELECT count(*) FROM a") == 2
 
@@ -92,7 +92,7 @@ def test_ddl_commits_what_came_before_and_the_transaction_goes_on(db, other, acc
     db.run("BEGIN", "DELETE FROM a WHERE id = 1", "SHOW TABLES", "DESCRIBE a", "USE default")
     db.run("CREATE TEMPORARY VIEW v AS SELECT * FROM a")
     assert (db.value("SELECT count(*) FROM v"), other.value("SELECT count(*) FROM a")) == (2, 3)
-    db.run("DROP VIEW v")
+    db.run("DROP VIEW v", "CREATE TEMPORARY VIEW v AS SELECT 1", "DROP TABLE v")
     assert other.value("SELECT count(*) FROM a") == 3
     db.run("CREATE TABLE c AS SELECT * FROM a", "DELETE FROM c", "ROLLBACK")
     assert other.rows("SELECT (SELECT count(*) FROM a), count(*) FROM c") == [(2, 2)]
@@ -132,7 +132,7 @@ def test_an_unfinished_transaction_leaves_no_file(start_server, accounts, files,
     eventually(lambda: files() == before)
     if ending == "timeout":
         for sql in ("INSERT INTO a VALUES (5, 5)", "COMMIT"):
-            with refused("rolled back after 2s"):
+            with refused("rolled back after 2s", "Aborted", code="UNKNOWN"):
                 db.run(sql)
         assert db.value("SELECT count(*) FROM a") == 3
 
@@ -156,7 +156,7 @@ def test_a_commit_whose_files_were_removed_fails_whole(db, other, accounts, file
     db.run("BEGIN", "DELETE FROM a WHERE id = 1", "INSERT OVERWRITE b VALUES (9, 9)")
     for path in files() - before:
         path.unlink()
-    with refused("default.b", "orphan"):
+    with refused("default.b", "orphan", "Aborted", code="UNKNOWN"):
         db.run("COMMIT")
     assert other.rows("SELECT (SELECT count(*) FROM a), count(*) FROM b") == [(3, 3)]
 

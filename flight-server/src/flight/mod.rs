@@ -46,6 +46,8 @@ pub struct Service {
     followers: Registry<PendingResult>,
     polls: Registry<PolledStatement>,
     sessionless_transactions: Registry<Transaction>,
+    /// The ids of those, by the session that their client was offered and may yet take up.
+    offered_transactions: Registry<crate::registry::Id>,
 }
 
 impl Service {
@@ -63,6 +65,7 @@ impl Service {
             results: Registry::new("results", limits.max_results, limits.result_timeout),
             followers: Registry::new("followers of change feeds", limits.max_results, limits.result_timeout),
             polls: Registry::new("polled statements", limits.max_results, limits.result_timeout),
+            offered_transactions: Registry::new("transactions", limits.max_sessions, limits.session_timeout),
             sessionless_transactions: Registry::new("transactions", limits.max_sessions, limits.session_timeout),
         });
         tokio::spawn(service.clone().expire_idle_state(engine));
@@ -77,6 +80,7 @@ impl Service {
             self.results.sweep();
             self.polls.sweep();
             self.sessionless_transactions.sweep();
+            self.offered_transactions.sweep();
             engine.expire_transactions().await;
         }
     }

@@ -39,13 +39,22 @@ impl Service {
                 count_of(self.execute(caller, statement, &parameters.batches, None).await?).await?
             }
             Request::Ingest(mut command) => {
-                let named = decode_id(command.transaction_id.take())?;
-                let named = named.map(|id| self.transaction(caller, id)).transpose()?;
-                ingest(caller, ingest_of(command)?, upload, named).await?
+                let transaction = match decode_id(command.transaction_id.take())? {
+                    Some(id) => Some(self.transaction(caller, id)?),
+                    // ADBC names no transaction in an ingest, even inside one.
+                    None => self.implied_transaction(caller)?,
+                };
+                ingest(caller, ingest_of(command)?, upload, transaction).await?
             }
             Request::Table(table) => {
                 let (if_missing, if_exists) = (IfMissing::Fail, IfExists::Append);
-                ingest(caller, Ingest { table, if_missing, if_exists, options: BTreeMap::new() }, upload, None).await?
+                ingest(
+                    caller,
+                    Ingest { table, if_missing, if_exists, options: BTreeMap::new() },
+                    upload,
+                    self.implied_transaction(caller)?,
+                )
+                .await?
             }
             other => return Err(other.misdirected()),
         };
@@ -82,12 +91,9 @@ async fn count_of(outcome: Outcome) -> Result<u64> {
     }
 }
 
-/// ADBC names no transaction in an ingest, even inside one.
-async fn ingest(caller: &Caller, ingest: Ingest, upload: Upload, named: Option<Arc<Transaction>>) -> Result<u64> {
+async fn ingest(caller: &Caller, ingest: Ingest, upload: Upload, transaction: Option<Arc<Transaction>>) -> Result<u64> {
     let (schema, batches) = upload.batches().await?.ok_or_else(|| Error::invalid("The ingest sent no schema"))?;
-    let session = caller.session().await?;
-    let transaction = if named.is_some() { named } else { session.implied_transaction()? };
-    Ok(session.ingest(ingest, schema, batches, transaction).await?)
+    Ok(caller.session().await?.ingest(ingest, schema, batches, transaction).await?)
 }
 
 fn ingest_of(command: CommandStatementIngest) -> Result<Ingest> {

@@ -46,6 +46,7 @@ impl Service {
         let id = transaction.id();
         if caller.new_token().is_some() {
             self.sessionless_transactions.insert(caller.user(), id, transaction)?;
+            self.offered_transactions.insert(caller.user(), caller.id(), Arc::new(id))?;
         }
         Ok(ActionBeginTransactionResult { transaction_id: id.to_le_bytes().to_vec().into() }.as_any().encode_to_vec())
     }
@@ -93,8 +94,13 @@ impl Service {
     pub(super) fn transaction_of_prepared(&self, caller: &Caller, id: Option<Id>) -> Result<Option<Arc<Transaction>>> {
         match id.and_then(|id| self.find_transaction(caller, id)) {
             Some(transaction) => Ok(Some(transaction)),
-            None => Ok(caller.session_for_metadata().implied_transaction()?),
+            None => self.implied_transaction(caller),
         }
+    }
+
+    pub(super) fn implied_transaction(&self, caller: &Caller) -> Result<Option<Arc<Transaction>>> {
+        let first = || self.find_transaction(caller, *self.offered_transactions.get(caller.user(), caller.id())?);
+        Ok(caller.session_for_metadata().implied_transaction()?.or_else(first))
     }
 
     fn find_transaction(&self, caller: &Caller, id: Id) -> Option<Arc<Transaction>> {

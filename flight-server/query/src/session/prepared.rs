@@ -70,7 +70,7 @@ impl Prepared {
             Statement::Transaction(_) => Role::Controls,
             Statement::Insert(_) | Statement::Change(_) | Statement::Truncate { .. } => Role::Writes,
             Statement::Kill(_) | Statement::ShowSettings(_) => Role::Apart,
-            Statement::DropView { name, .. } if matches!(&name[..], [name] if session.temporary_view(name).is_some()) => {
+            Statement::DropView { name, .. } | Statement::Ddl(Ddl::DropTable { name, .. }) if matches!(&name[..], [name] if session.temporary_view(name).is_some()) => {
                 Role::Apart
             }
             _ if self.kind() == StatementKind::SessionChange => Role::Apart,

@@ -16,7 +16,7 @@ use state::Turn;
 
 use super::Session;
 use crate::sql::{Control, Modes};
-use crate::{Error, ErrorKind, Result};
+use crate::{Error, ErrorKind, Result, Work};
 
 /// The most that one session may have open at a time.
 const MAX_TRANSACTIONS: usize = 256;
@@ -62,7 +62,8 @@ impl Session {
 
     /// After a commit that failed, the transaction refuses statements until it is rolled back or another begins.
     pub async fn end_transaction(&self, transaction: &Arc<Transaction>, commits: bool) -> Result<()> {
-        let (statement, _) = self.begin(crate::Work::Commit, if commits { "COMMIT" } else { "ROLLBACK" }.into());
+        let (work, text) = if commits { (Work::Commit, "COMMIT") } else { (Work::Query, "ROLLBACK") };
+        let (statement, _) = self.begin(work, text.into());
         statement.complete(transaction.end(commits), |()| 0).await?;
         self.transactions.lock().by_protocol.retain(|other| !Arc::ptr_eq(other, transaction));
         Ok(())
