@@ -144,7 +144,9 @@ class Metastore:
 
     def start(self) -> None:
         classpath = os.pathsep.join(map(str, [self._scratch / "conf", *_jars(self.version)]))
-        flags = [*java.QUICK_START, "-Xmx512m", "-Dderby.system.durability=test", *self._jvm_flags]
+        # Requests for locks deadlock in Derby, which by default takes 20 seconds to notice.
+        derby = ["-Dderby.system.durability=test", "-Dderby.locks.deadlockTimeout=1"]
+        flags = [*java.QUICK_START, "-Xmx512m", *derby, *self._jvm_flags]
         main = ["org.apache.hadoop.hive.metastore.HiveMetaStore", "-p", str(self.port)]
         log = self._scratch / "metastore.log"
         with log.open("a") as output:

@@ -48,6 +48,8 @@ pub(super) struct TableLock {
 struct Ticket {
     metastore: Metastore,
     id: i64,
+    /// Until then it cannot have expired, and the metastore need not be asked.
+    safe_until: Instant,
     /// Dropping it makes the keeper give the ticket back.
     held: oneshot::Sender<()>,
     keeper: JoinHandle<()>,
@@ -57,11 +59,12 @@ impl TableLock {
     async fn queue(self) -> Result<(Ticket, LockState)> {
         let Self { metastore, table, patience } = self;
         let agent = format!("paimon-flight-{}", uuid::Uuid::new_v4());
+        let safe_until = Instant::now() + patience.heartbeat;
         match metastore.lock(&table, &agent).await {
             Ok((id, state)) => {
                 let (held, released) = oneshot::channel();
                 let keeper = tokio::spawn(keep(metastore.clone(), id, patience.heartbeat, released));
-                Ok((Ticket { metastore, id, held, keeper }, state))
+                Ok((Ticket { metastore, id, safe_until, held, keeper }, state))
             }
             Err(failure) => {
                 if failure.in_doubt {
@@ -138,7 +141,7 @@ impl CatalogLock for TableLock {
 #[async_trait]
 impl HeldLock for Ticket {
     async fn check(&self) -> Result<()> {
-        self.metastore.heartbeat(self.id).await.map_err(lost)
+        if Instant::now() < self.safe_until { Ok(()) } else { self.metastore.heartbeat(self.id).await.map_err(lost) }
     }
 
     async fn release(self: Box<Self>) {
