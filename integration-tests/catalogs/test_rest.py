@@ -196,6 +196,20 @@ def test_create_as_replaces_and_leaves_nothing_when_it_fails(db):
     assert db.rows("SELECT m FROM t") == [(2,)]
 
 
+def test_a_failed_create_as_spares_a_table_that_took_its_name(db, server, rest, proxy):
+    def replace_first(call):
+        if call.path.endswith("/commit"):
+            proxy.handle = rest.send
+            with server.connect() as other:
+                other.run("DROP TABLE t", "CREATE TABLE t (theirs INT)")
+        return rest.send(call)
+
+    proxy.handle = replace_first
+    with refused("does not exist", code="NOT_FOUND"):
+        db.run("CREATE TABLE t AS SELECT 1 AS ours")
+    assert db.rows("SHOW COLUMNS IN t") == [("theirs",)]
+
+
 def test_listings_follow_pages(db, rest, proxy):
     db.run(*(f"CREATE TABLE t{n} (n INT)" for n in range(5)))
     proxy.handle = lambda call: rest.send(

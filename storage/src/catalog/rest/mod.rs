@@ -64,11 +64,21 @@ struct Config {
 #[serde(rename_all = "camelCase")]
 struct TableEntry {
     id: Option<String>,
+    created_at: Option<i64>,
     path: String,
     #[serde(default)]
     is_external: bool,
     schema_id: i64,
     schema: SchemaEntry,
+}
+
+/// Tells a table from a later one of the same name.
+type Identity = (Option<String>, Option<i64>);
+
+impl TableEntry {
+    fn identity(&self) -> Identity {
+        (self.id.clone(), self.created_at)
+    }
 }
 
 #[derive(Deserialize)]
@@ -145,7 +155,7 @@ impl RestCatalog {
     }
 
     async fn load(&self, name: Identifier, entry: TableEntry) -> Result<Table> {
-        let TableEntry { id, path, is_external, schema_id, schema: SchemaEntry { mut options } } = entry;
+        let TableEntry { id, path, is_external, schema_id, schema: SchemaEntry { mut options }, .. } = entry;
         options.0.shift_remove("path");
         // Before any file is read, since not every kind of table has a schema file.
         features::check_served(&options)?;
@@ -199,10 +209,14 @@ impl RestCatalog {
         }))
     }
 
-    /// The name must be exactly spelled.
-    async fn delete_table(&self, name: &Identifier) -> Result<()> {
+    /// Deletes the table of exactly this name, if there is one. With `only`, no other table than that.
+    async fn delete_table(&self, name: &Identifier, only: Option<&Identity>) -> Result<()> {
         let path = ["databases", &name.database, TABLES, &name.table];
-        self.stop_compactions(&self.client.get(&path, &[]).await?).await;
+        let entry = self.client.find::<TableEntry>(&path).await?;
+        let Some(entry) = entry.filter(|entry| only.is_none_or(|only| *only == entry.identity())) else {
+            return Ok(());
+        };
+        self.stop_compactions(&entry).await;
         Ok(self.client.delete(&path).await?)
     }
 
@@ -274,7 +288,7 @@ impl Catalog for RestCatalog {
             self.client.delete(&["databases", &name, VIEWS, view]).await?;
         }
         for table in tables {
-            self.delete_table(&Identifier::new(&name, table)).await?;
+            self.delete_table(&Identifier::new(&name, table), None).await?;
         }
         Ok(self.client.delete(&["databases", &name]).await?)
     }
@@ -314,15 +328,17 @@ impl Catalog for RestCatalog {
         if !self.create(&name, TABLES, self.first_schema(definition)?, mode).await? {
             return Ok(None);
         }
-        let entry = Provisional { catalog: self.clone(), name, kept: false };
-        Ok(Some(Box::new(Staged { table: self.get_table(&entry.name).await?, entry, replaces })))
+        let (name, created): (_, TableEntry) = self.existing(&name, TABLES).await?;
+        let entry =
+            Provisional { catalog: self.clone(), name: name.clone(), identity: created.identity(), kept: false };
+        Ok(Some(Box::new(Staged { table: self.load(name, created).await?, entry, replaces })))
     }
 
     async fn create_table(&self, name: &Identifier, definition: TableDefinition, mode: CreateMode) -> Result<()> {
         let Some((name, replacing)) = self.destination(name, TABLES, mode).await? else { return Ok(()) };
         let schema = self.first_schema(definition)?;
         if replacing {
-            self.delete_table(&name).await?;
+            self.delete_table(&name, None).await?;
         }
         self.create(&name, TABLES, schema, mode).await.map(drop)
     }
@@ -358,7 +374,7 @@ impl Catalog for RestCatalog {
     }
 
     async fn drop_table(&self, name: &Identifier) -> Result<()> {
-        self.delete_table(&self.resolve_table(name).await?).await
+        self.delete_table(&self.resolve_table(name).await?, None).await
     }
 
     async fn list_views(&self, database: &str) -> Result<Vec<String>> {

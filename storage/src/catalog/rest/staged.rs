@@ -2,7 +2,7 @@
 
 use async_trait::async_trait;
 
-use super::RestCatalog;
+use super::{Identity, RestCatalog};
 use crate::catalog::{Catalog, Identifier, StagedTable};
 use crate::{Result, Table};
 
@@ -10,16 +10,18 @@ use crate::{Result, Table};
 pub(super) struct Provisional {
     pub catalog: RestCatalog,
     pub name: Identifier,
+    /// Another statement may have put its own table under the name since.
+    pub identity: Identity,
     pub kept: bool,
 }
 
 impl Drop for Provisional {
     fn drop(&mut self) {
         let (false, Ok(runtime)) = (self.kept, tokio::runtime::Handle::try_current()) else { return };
-        let (catalog, name) = (self.catalog.clone(), self.name.clone());
+        let (catalog, name, identity) = (self.catalog.clone(), self.name.clone(), self.identity.clone());
         catalog.abandoned.send_modify(|count| *count += 1);
         runtime.spawn(async move {
-            if let Err(error) = catalog.delete_table(&name).await {
+            if let Err(error) = catalog.delete_table(&name, Some(&identity)).await {
                 tracing::warn!(%error, table = %name, "a table that was never filled was left behind");
             }
             catalog.abandoned.send_modify(|count| *count -= 1);
@@ -49,7 +51,7 @@ impl StagedTable for Staged {
         // In a task of its own, so that a caller who gives up does not stop it half-way.
         tokio::spawn(async move {
             let swap = async {
-                catalog.delete_table(&old).await?;
+                catalog.delete_table(&old, None).await?;
                 catalog.rename_table(&new, &old).await
             };
             swap.await
