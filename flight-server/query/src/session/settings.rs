@@ -82,6 +82,9 @@ impl Settings {
             Some((TIME_ZONE, ..)) => self.zone = Zone::parse(value)?,
             Some((_, default, _)) if value.eq_ignore_ascii_case(default) => {}
             Some((_, _, Some(other))) if value.eq_ignore_ascii_case(other) => {}
+            Some((known, ..)) if known.starts_with("spark.sql.legacy.") && value.eq_ignore_ascii_case("LEGACY") => {
+                return Err(Error::unsupported(format!("{known} = LEGACY")));
+            }
             Some((known, default, Some(other))) => {
                 return Err(Error::invalid(format!("{known} must be {default} or {other}, not '{value}'")));
             }

@@ -7,8 +7,14 @@ use super::show::{Row, row};
 use crate::engine::source::is_reserved;
 use crate::sql::ddl::{quote_name, quote_string};
 
+/// Hive adds this to every entry.
+const HIVE_TIME: &str = "transient_lastDdlTime";
+
 pub(super) fn properties(view: &View) -> impl Iterator<Item = (&str, &str)> {
-    view.options.iter().filter(|(key, _)| !is_reserved(key)).map(|(key, value)| (key.as_str(), value.as_str()))
+    view.options
+        .iter()
+        .filter(|(key, _)| !is_reserved(key) && *key != HIVE_TIME)
+        .map(|(key, value)| (key.as_str(), value.as_str()))
 }
 
 /// What DESCRIBE EXTENDED adds to the columns.
