@@ -137,7 +137,7 @@ ANY = (
     split({text}, {REGEX}); split({text}, {REGEX}, {small}); regexp_extract_all({text}, {REGEX}, 0)
     from_json({json}, {SCHEMA}); json_object_keys({json}); from_csv({text}, 'a STRING, b INT')
     arrays_zip({ints}, {texts})[0]['1']; array_position({ints}, {small}); bit_get({int}, {small})
-    try_to_number({digits}, {PICTURE}); hex(lpad({bytes}, 3)); hex(substr({bytes}, {small}))
+    try_to_number(string({money}), {PICTURE}); hex(lpad({bytes}, 3)); hex(substr({bytes}, {small}))
 """
 )
 

@@ -200,10 +200,17 @@ impl Picture {
     /// The text has the format's length. Digits that do not fit are all shown as `#`.
     fn write(&self, number: Number) -> String {
         let (negative, places) = (number.negative, self.places.unwrap_or(0));
+        // A sign takes the place of a lone zero before the point.
+        let opens_with_sign = match (self.leading, self.trailing) {
+            _ if self.dollar => false,
+            (Some(Sign::PlusOrMinus), _) => true,
+            (Some(_), _) | (_, Some(Sign::Brackets)) => negative,
+            _ => false,
+        };
         let (mut whole, mut fraction) = number.parts(MAX_PRECISION.into());
         if whole.len() > self.whole_digits() || fraction.trim_end_matches('0').len() > places {
             (whole, fraction) = ("#".repeat(self.whole_digits()), "#".repeat(places));
-        } else if whole.is_empty() && self.whole_digits() > 0 && places > 0 {
+        } else if whole.is_empty() && self.whole_digits() > 0 && places > 0 && !opens_with_sign {
             whole.push('0');
         }
         let (mut digits, mut padding) = (whole.chars(), self.whole_digits() - whole.len());

@@ -5,7 +5,6 @@ use itertools::Itertools;
 
 use super::{Call, Function};
 use crate::engine::bind::{Binder, Typed};
-use crate::engine::kernels::cast::format::float;
 use crate::engine::kernels::check_size;
 use crate::engine::kernels::number::{Number, Rounding, grouped};
 use crate::engine::kernels::rows::{Row, Value, ok};
@@ -131,7 +130,11 @@ impl Conversion {
             ('e' | 'f' | 'g', Decimal128(_, scale)) => self.real(Number::of_unscaled(row.unscaled(as_number), *scale)),
             ('e' | 'f' | 'g', _) if data_type.is_floating() => {
                 let value = row.double(as_number);
-                Number::of_double(value).map_or_else(|| float(value), |number| self.real(number))
+                match Number::of_double(value) {
+                    Some(number) => self.real(number),
+                    None if value.is_nan() => "NaN".into(),
+                    None => Self { flags: self.flags.replace('0', ""), ..*self }.signed(value < 0.0, "Infinity"),
+                }
             }
             _ => return Err(mismatch()),
         };

@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use arrow::array::{Array, ArrayRef, AsArray, StringArray};
-use arrow::datatypes::DataType;
+use arrow::datatypes::{DataType, Decimal128Type};
 use base64::Engine;
 use base64::prelude::BASE64_STANDARD;
 
@@ -41,12 +41,32 @@ pub(crate) fn spell(array: &ArrayRef, options: &Options) -> Result<StringArray> 
         DataType::Binary => {
             return Ok(array.as_binary::<i32>().iter().map(|bytes| Some(BASE64_STANDARD.encode(bytes?))).collect());
         }
+        DataType::Decimal128(_, scale @ 7..) => {
+            return Ok(array
+                .as_primitive::<Decimal128Type>()
+                .iter()
+                .map(|value| Some(decimal(value?, *scale)))
+                .collect());
+        }
         _ => return to_strings(array, &options.zone),
     };
     let standard = TimePattern::for_formatting(standard)?;
     let pattern = options.pattern(data_type).unwrap_or(&standard);
     let zone = if is_instant(data_type) { options.zone.clone() } else { Zone::utc() };
     moments(array).into_iter().map(|moment| moment.map(|moment| pattern.format(moment, &zone)).transpose()).collect()
+}
+
+/// As Java prints it: with an exponent below a millionth.
+fn decimal(unscaled: i128, scale: i8) -> String {
+    let (sign, digits) = (if unscaled < 0 { "-" } else { "" }, unscaled.unsigned_abs().to_string());
+    let exponent = digits.len() as i32 - 1 - i32::from(scale);
+    if exponent < -6 {
+        let point = if digits.len() > 1 { "." } else { "" };
+        return format!("{sign}{}{point}{}E{exponent}", &digits[..1], &digits[1..]);
+    }
+    let padded = format!("{digits:0>width$}", width = scale as usize + 1);
+    let (whole, fraction) = padded.split_at(padded.len() - scale as usize);
+    format!("{sign}{whole}.{fraction}")
 }
 
 fn writer(array: &ArrayRef, options: &Options) -> Result<Writer> {
