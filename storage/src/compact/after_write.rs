@@ -63,8 +63,14 @@ impl Written {
         let buckets = Request::new(self.table.clone(), self.buckets.clone(), Strategy::Minor).load().await?;
         let mut files = buckets.iter().flat_map(|bucket| &bucket.files);
         let waits = files.any(|file| level(file) == 0 && self.hidden.contains(&file.entry.file.file_name));
+        // The snapshot that shows them may be one whose commit failed before it was durable.
+        self.sync_snapshots().await?;
         // A table that has gone may have been renamed.
         Ok(waits || self.table.disappearance().await.is_some_and(|error| error.kind() == ErrorKind::NotFound))
+    }
+
+    async fn sync_snapshots(&self) -> Result<()> {
+        self.table.io().sync_dir(&self.table.snapshot_dir()).await
     }
 
     async fn try_compact(&mut self) -> Result<()> {
@@ -96,8 +102,11 @@ impl Written {
             return Ok(());
         }
         compactors.run_now(request.clone()).await.inspect_err(|_| compactors.run_later(request))?;
-        // A compaction finds nothing to do in a table that was renamed under it.
-        if settings.rules.hides_level_zero() { check_same_table(&self.table).await } else { Ok(()) }
+        if !settings.rules.hides_level_zero() || self.hidden.is_empty() {
+            return Ok(());
+        }
+        // A compaction finds nothing to do in a table that was renamed under it, or after one that is not durable yet.
+        futures::try_join!(check_same_table(&self.table), self.sync_snapshots()).map(drop)
     }
 
     /// An ALTER that hides level 0 compacts before and after it takes effect, and a write may land later still.
