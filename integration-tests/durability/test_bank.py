@@ -6,6 +6,7 @@ import threading
 import time
 from concurrent.futures import ThreadPoolExecutor
 
+import pytest
 from adbc_driver_manager import Error
 
 KILLS = 4
@@ -27,6 +28,8 @@ def wire(client, number):
     )
 
 
+# The driver complains when it collects a cursor that a dead server could not close.
+@pytest.mark.filterwarnings("ignore::pytest.PytestUnraisableExceptionWarning")
 def test_killed_servers_leave_whole_transactions_only(start_server, java_release):
     servers = [start_server(), start_server()]
     with servers[0].connect() as db:
