@@ -20,10 +20,11 @@ from thrift.Thrift import TMessageType, TType
 from harness import java
 from harness.hdfs import hadoop_jars, write_site
 from harness.ports import free_port
-from harness.server import HOST
+from harness.server import HOST, ROOT
 
 LATEST = "4.0.1"
 START_TIMEOUT_SECONDS = 240
+SOURCES = ROOT / "integration-tests" / "java" / "hive"
 
 _ARCHIVES = {
     "3.1.3": "org.apache.hive:hive-standalone-metastore:3.1.3:tar.gz:bin",
@@ -73,6 +74,12 @@ def _jars(version: str) -> list[Path]:
         own = [*map(java.jar, _HIVE_2), *(jar for jar in own if "standalone" not in jar.name)]
     own = [jar for jar in own if "log4j-slf4j" not in jar.name]
     return [*own, *map(java.jar, _LIBRARIES), *hadoop_jars()]
+
+
+def server_classpath(version: str) -> str:
+    if version == LATEST:
+        return java.classpath(SOURCES, _jars(version))
+    return os.pathsep.join(map(str, _jars(version)))
 
 
 def client_jars(version: str) -> list[Path]:
@@ -127,6 +134,7 @@ class Metastore:
             "metastore.expression.proxy": f"{package}.DefaultPartitionExpressionProxy",
             "metastore.task.threads.always": f"{package}.events.EventCleanerTask",
             "hive.metastore.server.min.threads": 4,
+            "metastore.hmshandler.proxy": "OneCallAtATime",  # Only Hive 4 reads this.
             "hive.hmshandler.retry.interval": "100ms",
             **(settings or {}),
         }
@@ -143,10 +151,8 @@ class Metastore:
         self.kill()
 
     def start(self) -> None:
-        classpath = os.pathsep.join(map(str, [self._scratch / "conf", *_jars(self.version)]))
-        # Requests for locks deadlock in Derby, which by default takes 20 seconds to notice.
-        derby = ["-Dderby.system.durability=test", "-Dderby.locks.deadlockTimeout=1"]
-        flags = [*java.QUICK_START, "-Xmx512m", *derby, *self._jvm_flags]
+        classpath = f"{self._scratch / 'conf'}{os.pathsep}{server_classpath(self.version)}"
+        flags = [*java.QUICK_START, "-Xmx512m", "-Dderby.system.durability=test", *self._jvm_flags]
         main = ["org.apache.hadoop.hive.metastore.HiveMetaStore", "-p", str(self.port)]
         log = self._scratch / "metastore.log"
         with log.open("a") as output:
