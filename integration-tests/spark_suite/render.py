@@ -163,7 +163,7 @@ def _mixed_interval(value: pa.MonthDayNano) -> str:
     hours, nanos = split(value.nanoseconds, 3600 * 10**9)
     minutes, nanos = split(nanos, 60 * 10**9)
     seconds = (Decimal(nanos) / 10**9).normalize()
-    amounts = years, months, value.days, hours, minutes, seconds
+    amounts: tuple[int | Decimal, ...] = years, months, value.days, hours, minutes, seconds
     parts = zip(amounts, ["years", "months", "days", "hours", "minutes", "seconds"], strict=True)
     return (
         " ".join(f"{Decimal(amount):f} {unit}" for amount, unit in parts if amount) or "0 seconds"

@@ -77,11 +77,12 @@ impl Service {
         let (transaction, savepoint) = request.savepoint_id.split_at_checked(ID_BYTES).unwrap_or_default();
         let name = savepoint_name(id_of(savepoint)?);
         let transaction = self.transaction(caller, id_of(transaction)?)?;
-        Ok(match request.action {
+        match request.action {
             RELEASE_SAVEPOINT => transaction.release(&name).await?,
             ROLL_BACK_TO_SAVEPOINT => transaction.roll_back_to(&name).await?,
             _ => return Err(Error::invalid("EndSavepoint must release or roll back")),
-        })
+        }
+        Ok(())
     }
 
     pub(super) fn transaction(&self, caller: &Caller, id: Id) -> Result<Arc<Transaction>> {

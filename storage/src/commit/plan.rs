@@ -17,6 +17,7 @@ use crate::write::hash_index::{HashIndex, INDEX_TYPE};
 use crate::write::{Layout, Staged};
 use crate::{Contents, Error, ErrorKind, Result, Table, TableView};
 
+#[expect(clippy::large_enum_variant, reason = "one is made for each attempt, and taken apart at once")]
 pub(super) enum Verdict {
     Fits(Plan),
     /// Another writer used the same sequence numbers, or may have put a key in another bucket or partition.

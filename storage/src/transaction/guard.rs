@@ -75,8 +75,11 @@ async fn are_same(
     Ok(digest(before, keys).await? == digest(after, keys).await?)
 }
 
+/// A file's name and level, and where its deletion vector is.
+type FileState<'a> = (&'a str, i32, Option<(&'a str, u64)>);
+
 /// All that decides a split's rows.
-fn files_of(split: &Split) -> Vec<(&str, i32, Option<(&str, u64)>)> {
+fn files_of(split: &Split) -> Vec<FileState<'_>> {
     let files = split.files.iter().map(|file| {
         let vector = file.deletions.as_ref().map(|vector| (&*vector.index_file, vector.offset));
         (file.entry.file.file_name.as_str(), file.entry.file.level, vector)

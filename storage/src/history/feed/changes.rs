@@ -12,6 +12,7 @@ use crate::spec::{BucketMode, CommitKind, Datum, FileKind, Options, Snapshot, Ta
 use crate::{Contents, Error, Result, Table, TableView, compact};
 
 #[derive(Debug, Clone)]
+#[expect(clippy::large_enum_variant, reason = "a reader holds one at a time")]
 pub enum Changes {
     /// Rows that are all insertions.
     State(TableView),

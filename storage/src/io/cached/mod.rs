@@ -23,6 +23,9 @@ const REQUEST_BLOCKS: u64 = 32;
 /// A gap of this many blocks costs less than another request.
 const GAP_BLOCKS: u64 = 1;
 
+/// A file's path, and the number of one of its blocks.
+type BlockId = (Arc<str>, u64);
+
 /// The caches and running requests of a process.
 #[derive(Default)]
 pub(crate) struct Blocks {
@@ -30,7 +33,7 @@ pub(crate) struct Blocks {
     memory: Weak<Cache>,
     disk: Option<Arc<DiskCache>>,
     /// The blocks that are on their way, or that somebody holds.
-    fetches: Mutex<HashMap<(Arc<str>, u64), Weak<Fetch>>>,
+    fetches: Mutex<HashMap<BlockId, Weak<Fetch>>>,
 }
 
 impl Blocks {

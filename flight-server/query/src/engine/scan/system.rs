@@ -20,6 +20,7 @@ use paimon_storage::read::RowFilter;
 use super::filter::ExprFilter;
 use super::is_self_contained;
 
+#[expect(clippy::large_enum_variant, reason = "a query has one for each system table")]
 enum Origin {
     Table(SystemTable, TableView),
     /// A table of the database `sys`, by name.
