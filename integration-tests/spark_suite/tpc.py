@@ -55,7 +55,7 @@ def run(client: Client, jar: ZipFile, benchmark: str) -> Iterator[tuple[str, int
             continue
         theirs = peer.sql(_for_duckdb(whole)).fetchall()
         # Spark's ROLLUP of no rows has no total.
-        if "rollup" in sql.lower() and [set(row) for row in theirs] == [{None}]:
+        if "rollup" in sql.lower() and [set(row) - {1} for row in theirs] == [{None}]:
             theirs = []
         yield name, len(ours), "" if _same(ours, theirs) else f"{ours[:3]} but {theirs[:3]}"
 
@@ -132,11 +132,12 @@ def _choices(field: pa.Field, queries: str, days: list[dt.date]) -> list[Any]:
         return sought or ["1", "2", "3"]
     numbers = [Decimal(value) for value in sought if Decimal(value) > 0]
     numbers = numbers or [Decimal(n) for n in range(1, 100)]
-    return (
-        [int(n) for n in numbers]
-        if pa.types.is_integer(field.type)
-        else [round(n, 2) for n in numbers]
-    )
+    if pa.types.is_integer(field.type):
+        return [int(n) for n in numbers]
+    # Odd cents keep ratios off the boundaries where DuckDB's floats and Spark's decimals part.
+    return [
+        round(n + Decimal(cents * (n > 2)) / 100, 2) for n in numbers for cents in (0, 13, 47, 89)
+    ]
 
 
 def _same(ours: list[Row], theirs: list[Row]) -> bool:
