@@ -136,7 +136,9 @@ def _choices(field: pa.Field, queries: str, days: list[dt.date]) -> list[Any]:
         return [int(n) for n in numbers]
     # Odd cents keep ratios off the boundaries where DuckDB's floats and Spark's decimals part.
     return [
-        round(n + Decimal(cents * (n > 2)) / 100, 2) for n in numbers for cents in (0, 13, 47, 89)
+        round(n + Decimal(cents * (n > 2)) / 100, field.type.scale)
+        for n in numbers
+        for cents in (0, 13, 47, 89)
     ]
 
 

@@ -48,6 +48,11 @@ def test_a_subquery_without_rows(db, tables):
     assert by_row(db, "k NOT IN (SELECT k FROM i WHERE v > 99)") == [True] * 4
 
 
+def test_a_window_over_a_subquery(db, tables):
+    assert by_row(db, "sum(v) OVER (PARTITION BY EXISTS (SELECT 1 FROM i))") == [70] * 4
+    assert by_row(db, "count(*) OVER (PARTITION BY k > (SELECT min(k) FROM i))") == [1, 2, 2, 1]
+
+
 def test_a_value_is_one_row(db, tables):
     assert by_row(db, "(SELECT v FROM i WHERE i.k <=> o.k ORDER BY v DESC LIMIT 1)") == [
         11,

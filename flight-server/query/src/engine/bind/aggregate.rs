@@ -159,8 +159,20 @@ impl Binder<'_> {
     pub(super) fn windows(&mut self, mut input: LogicalPlan, outputs: &mut [&mut Expr]) -> Result<LogicalPlan> {
         // The calls of one node must share their partitioning and order.
         let mut nodes: IndexMap<_, IndexMap<Expr, String>> = IndexMap::new();
+        let mut subqueries: IndexMap<Expr, String> = IndexMap::new();
         for output in outputs.iter_mut().filter(|output| has_window(output)) {
             let rewrite = |node: Expr| {
+                if !matches!(node, Expr::WindowFunction(_)) {
+                    return Ok(Transformed::no(node));
+                }
+                // DataFusion cannot tell that rows are sorted by a subquery, so each becomes a column first.
+                let as_column = |part: Expr| match part {
+                    Expr::ScalarSubquery(_) => {
+                        Ok(replaced(column(subqueries.entry(part).or_insert_with(|| self.unique_name("subquery")))))
+                    }
+                    part => Ok(Transformed::no(part)),
+                };
+                let node = node.transform_down(as_column)?.data;
                 let Expr::WindowFunction(call) = &node else { return Ok(Transformed::no(node)) };
                 node.apply_children(|child| match has_window(child) {
                     true => Err(Error::invalid("A window function cannot be inside another").into()),
@@ -172,6 +184,7 @@ impl Binder<'_> {
             };
             **output = std::mem::take(*output).transform_down(rewrite)?.data;
         }
+        input = extend(input, subqueries.into_iter().map(|(subquery, name)| subquery.alias(name)).collect())?;
         for calls in nodes.into_values() {
             let calls = calls.into_iter().map(|(call, name)| call.alias(name)).collect();
             input = LogicalPlan::Window(Window::try_new(calls, Arc::new(input))?);

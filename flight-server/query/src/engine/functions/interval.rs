@@ -138,13 +138,11 @@ pub(crate) fn cast_to(binder: &mut Binder, value: Typed, span: Span, mode: CastM
                 to,
                 mode,
                 Arc::new(move |r| {
-                    // Only seconds keep a fraction.
-                    let (before, after) = if span.1 == Unit::Second { (span.1.size(), 1) } else { (1, span.1.size()) };
-                    let whole = r
-                        .unscaled(0)
-                        .checked_mul(before.into())
-                        .map(|exact| Rounding::HalfUp.shorten(exact, scale as u32));
-                    checked(whole.and_then(|whole| i64::try_from(whole).ok()?.checked_mul(after)))
+                    // Spark rounds to months or microseconds, and shows only whole last units.
+                    let exact = r.unscaled(0).checked_mul(span.1.size().into());
+                    let count =
+                        exact.and_then(|exact| i64::try_from(Rounding::HalfUp.shorten(exact, scale as u32)).ok());
+                    checked(count.map(|count| span.truncate(count)))
                 }),
             )
         }
