@@ -61,6 +61,8 @@ def run(client: Client, jar: ZipFile, benchmark: str) -> Iterator[tuple[str, int
 
 
 def _for_duckdb(sql: str) -> str:
+    # A quotient that ends in 5 is exact in Spark, and may fall just short as a float.
+    sql = re.sub(r"(?i)\bround\(", "round(1e-9 + ", sql)
     return re.sub(r"(?i)(?<![\w`])(at|returns|year)(?=\s*[,\n)])(?<!' year)", r'"\1"', sql).replace(
         "`", '"'
     )
