@@ -88,7 +88,8 @@ def test_a_lock_whose_reply_was_lost_is_freed(connect, metastore, database):
 
 def test_commits_race_with_javas_under_the_lock(connect, java, metastore, database):
     db, name = connect(LOCKED), f"{database}.t"
-    db.run("CREATE TABLE t (id INT)")
+    # Java may lose to every one of our commits, and by default gives up after ten.
+    db.run("CREATE TABLE t (id INT) TBLPROPERTIES ('commit.max-retries' = '100')")
     java.write(name, [(0,)])
     with ThreadPoolExecutor() as pool:
         theirs = pool.submit(lambda: [java.write(name, [(n,)]) for n in range(1, 6)])
