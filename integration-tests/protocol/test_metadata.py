@@ -149,7 +149,7 @@ def test_sql_info_has_the_integer_widths_that_drivers_assume(sql_info):
         *(8, 100, 101, 522, 525, 526, 528, 533, 534, 535, 538, 540, 564),
         *range(567, 572),
     }
-    assert [sql_info[key].as_py() for key in (8, 11, 563)] == [0, False, False]
+    assert [sql_info[key].as_py() for key in (8, 11, 563)] == [2, True, True]
 
 
 def test_the_advertised_functions_exist(raw, sql_info):

@@ -122,7 +122,7 @@ impl<'a> Run<'a> {
             return Ok(());
         }
         changes.depend_on(scan.filter(|_| !self.reads_target));
-        let mut rows = executor.run(plan, bound.relation.schema());
+        let mut rows = executor.run_or_spill(plan, bound.relation)?;
         self.session.report(&rows.progress);
         while let Some(mut batch) = rows.stream.try_next().await? {
             let (clauses, ids) = (batch.remove_column(0), batch.remove_column(0));

@@ -112,18 +112,23 @@ impl Executor {
         }
         let delivery = Delivery::of(&relation.plan)?;
         let plan = self.plan_for(&relation.plan, delivery).await?;
-        let hashes = plan.exists(|node| Ok(node.is::<HashJoinExec>()))?;
-        let rows = self.run(plan, schema.clone());
         Ok(match delivery {
-            Delivery::Following => Rows { progress: Progress::endless(), ..rows },
-            Delivery::Unordered if hashes => {
-                let sorting = self.sorting.clone();
-                unless_out_of_memory(rows, async move {
-                    Ok(run(plan_with(&sorting, &relation.plan).await?, sorting.task_ctx(), schema))
-                })
-            }
-            _ => rows,
+            Delivery::Following => Rows { progress: Progress::endless(), ..self.run(plan, schema) },
+            Delivery::Ordered => self.run(plan, schema),
+            Delivery::Unordered => self.run_or_spill(plan, relation)?,
         })
+    }
+
+    /// Runs `plan`, or plans `relation` again with joins that spill if a hash join does not fit in memory.
+    pub fn run_or_spill(&self, plan: Arc<dyn ExecutionPlan>, relation: Relation) -> Result<Rows> {
+        let hashes = plan.exists(|node| Ok(node.is::<HashJoinExec>()))?;
+        let rows = self.run(plan, relation.schema());
+        if !hashes {
+            return Ok(rows);
+        }
+        let (sorting, schema) = (self.sorting.clone(), rows.schema.clone());
+        let by_sorting = async move { Ok(run(plan_with(&sorting, &relation.plan).await?, sorting.task_ctx(), schema)) };
+        Ok(unless_out_of_memory(rows, by_sorting))
     }
 
     pub fn run(&self, plan: Arc<dyn ExecutionPlan>, schema: SchemaRef) -> Rows {

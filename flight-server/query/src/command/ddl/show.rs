@@ -4,6 +4,7 @@ use std::sync::Arc;
 
 use arrow::array::{ArrayRef, BooleanArray, RecordBatch, StringArray};
 use arrow::datatypes::{DataType, Field, Schema, SchemaRef};
+use itertools::Itertools;
 use paimon_storage::inspect::{SYS_DATABASE, SYS_TABLES};
 use paimon_storage::names::same_name;
 
@@ -69,7 +70,7 @@ async fn rows(session: &Session, show: &Show) -> Result<Vec<Row>> {
             let (catalog, database) = session.resolve_database(database)?;
             let (tables, database) = match same_name(&database, SYS_DATABASE) {
                 true => (
-                    SYS_TABLES.into_iter().chain(crate::activity::tables::NAMES).map(str::to_owned).collect(),
+                    SYS_TABLES.into_iter().chain(crate::activity::tables::NAMES).sorted().map(str::to_owned).collect(),
                     SYS_DATABASE.to_owned(),
                 ),
                 false => (catalog.list_tables(&database).await?, catalog.get_database(&database).await?.name),
