@@ -83,6 +83,8 @@ def test_large_statements_run_and_excessive_ones_are_refused(db):
         ("SELECT " + "NOT " * 100_000 + "true", "operators"),
         ("SELECT " + "nullif(" * 60 + "rand()" + ", 1)" * 60, "complex"),
         (f"WITH c0 AS (SELECT 1 AS a){doubling} SELECT * FROM c40", "subqueries"),
+        ("SELECT " + "(SELECT " * 60 + "1" + ")" * 60, "10 deep"),
+        ("SELECT " + "exists(SELECT " * 60 + "1" + ")" * 60, "10 deep"),
         ("SELECT * FROM " + "((SELECT * FROM " * 40, "nested"),
         ("SELECT $70000", "65535"),
     ]:

@@ -85,6 +85,9 @@ fn nesting_that_makes_the_parser_backtrack_ends() {
         ("(delete from (", ""),
     ] {
         let text = format!("SELECT * FROM t WHERE {}1{}", open.repeat(30), close.repeat(29));
-        assert_eq!(check(&text).unwrap_err().kind(), ErrorKind::InvalidArgument, "{text}");
+        // As much stack as the server gives a statement.
+        let thread = std::thread::Builder::new().stack_size(32 << 20);
+        let refusal = thread.spawn(move || check(&text).unwrap_err()).unwrap().join().unwrap();
+        assert_eq!(refusal.kind(), ErrorKind::InvalidArgument, "{open}");
     }
 }

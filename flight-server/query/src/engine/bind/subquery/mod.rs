@@ -32,6 +32,9 @@ use super::{Binder, Relation, Typed, filtered, holds, kernel};
 use crate::sql::ast;
 use crate::{Error, Result};
 
+/// DataFusion takes twice as long to plan each further level, and cannot be stopped meanwhile.
+const MAX_NESTING: usize = 10;
+
 /// What each outer reference of a plan stands for in the query around it.
 pub(super) type Arguments = IndexMap<Column, Expr>;
 
@@ -134,6 +137,11 @@ impl Binder<'_> {
         let Relation { plan, columns } = self.project(plan, vec![("subquery".into(), value)])?;
         let value = columns[0].value();
         if plan.all_out_ref_exprs().is_empty() {
+            if nesting(&plan)? >= MAX_NESTING {
+                return Err(Error::invalid(format!(
+                    "Subqueries are nested more than {MAX_NESTING} deep in expressions"
+                )));
+            }
             return Ok(Typed { expr: run_once(plan), ..value });
         }
         let arguments = self.arguments(&plan)?;
@@ -234,6 +242,20 @@ fn is_one_row(plan: &LogicalPlan) -> bool {
 /// DataFusion takes the value for one that cannot be NULL if its column cannot, so `plan` must have exactly one row.
 fn run_once(plan: LogicalPlan) -> Expr {
     Expr::ScalarSubquery(Subquery { subquery: Arc::new(plan), outer_ref_columns: Vec::new(), spans: Spans::new() })
+}
+
+/// How many levels of subqueries that run once `plan` holds.
+fn nesting(plan: &LogicalPlan) -> datafusion::common::Result<usize> {
+    let mut deepest = 0;
+    plan.apply(|node| {
+        node.apply_subqueries(|subquery| {
+            if let LogicalPlan::Subquery(inner) = subquery {
+                deepest = deepest.max(1 + nesting(&inner.subquery)?);
+            }
+            Ok(TreeNodeRecursion::Continue)
+        })
+    })?;
+    Ok(deepest)
 }
 
 /// Whether two runs of `plan` could give different rows because it draws random values.
