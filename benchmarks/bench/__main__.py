@@ -15,6 +15,7 @@ from pathlib import Path
 from bench.context import Context
 from bench.data import WRITER_VERSION, Data
 from bench.engines import PEERS
+from bench.publish import publish
 from bench.report import Figure, markdown, progress
 from bench.suites import SUITES
 from harness import ROOT
@@ -35,6 +36,7 @@ def parse_arguments() -> argparse.Namespace:
     add("--scale", type=float, default=1, help="of TPC-H, and of the file and table counts")
     add("--repeats", type=int, default=7, help="timed runs of each query")
     add("--spark-connector", default="0.9.0", help="the version of paimon-spark-3.5")
+    add("--publish", action="store_true", help="also put the figures in docs/performance.md")
     return parser.parse_args()
 
 
@@ -49,7 +51,8 @@ def describe(arguments: argparse.Namespace) -> str:
         f"Scale {arguments.scale:g} on {len(os.sched_getaffinity(0))} {platform.machine()} cores"
         f" with {memory:.0f} GiB. Java's files are from Paimon {WRITER_VERSION}."
         f" paimon-rust {version('pypaimon-rust')}; Spark {version('pyspark')} with"
-        f" paimon-spark {arguments.spark_connector}; DuckDB {version('duckdb')}.\n"
+        f" paimon-spark {arguments.spark_connector}; DuckDB {version('duckdb')};"
+        f" DataFusion {version('datafusion')}.\n"
     )
 
 
@@ -78,6 +81,8 @@ def main() -> int:
                 traceback.print_exc()
                 failed.append(suite)
         print(markdown(suite, figures), flush=True)
+        if arguments.publish and suite not in failed:
+            publish(suite, figures, describe(arguments))
     if failed:
         print(f"Failed: {', '.join(failed)}")
     return 1 if failed else 0

@@ -40,7 +40,11 @@ def check_agreement(work: str, answers: Mapping[str, Sequence[Answer]]) -> None:
 
 
 def _checksum(column: pa.ChunkedArray) -> object:
-    if pa.types.is_date(column.type):
+    if pa.types.is_nested(column.type):
+        return len(column) - column.null_count
+    if pa.types.is_floating(column.type):
+        column = pc.floor(column).cast(pa.int64())
+    elif pa.types.is_date(column.type):
         column = column.cast(pa.int32())
     elif not (pa.types.is_integer(column.type) or pa.types.is_decimal(column.type)):
         column = pc.binary_length(column.cast(pa.large_string()))

@@ -43,12 +43,15 @@ class Context:
         return Server(self.binary, warehouse, *flags, logs=self.scratch)
 
     @contextmanager
-    def start(self, engine: str, warehouse: Path) -> Iterator[Writer]:
-        """A newly started engine. Only one runs at a time, so each has the whole machine."""
+    def start(self, engine: str, warehouse: Path, *flags: str) -> Iterator[Writer]:
+        """A newly started engine. Only one runs at a time, so each has the whole machine.
+
+        `flags` are for the server.
+        """
         progress(f"starting {engine}")
         if engine == OURS:
-            with self.serve(warehouse) as server, server.connect() as client:
-                yield PaimonFlight(client)
+            with self.serve(warehouse, *flags) as server, server.connect() as client:
+                yield PaimonFlight(client, server)
         else:
             arguments = {
                 SPARK: (warehouse, self.spark_connector),
@@ -68,10 +71,12 @@ class Timings:
     def add(self, work: str, name: str, seconds: float) -> None:
         self._seconds[work][name].append(seconds)
 
-    def query(self, work: str, name: str, engine: Engine, sql: str) -> None:
+    def query(
+        self, work: str, name: str, engine: Engine, sql: str, only_count: bool = False
+    ) -> None:
         seconds, answer = engine.query(sql)
         self.add(work, name, seconds)
-        self._answers[work][name].append(answer)
+        self._answers[work][name].append([(len(answer),)] if only_count else answer)
 
     def works(self) -> list[str]:
         return list(self._seconds)

@@ -17,7 +17,8 @@ import pyarrow.compute as pc
 import pyarrow.parquet as pq
 
 from bench.report import progress
-from harness import ROOT, JavaPaimon, java
+from bench.shapes import ROWS, Shape
+from harness import ROOT, JavaPaimon, Server, java, tpch
 from harness.oracle import Jvm
 
 WRITER_VERSION = "1.2.0"
@@ -44,26 +45,8 @@ FOLDING_ENGINES: dict[str, dict[str, str]] = {
     },
 }
 CHANGED_COLUMNS = ("l_quantity", "l_extendedprice")
-TPCH_KEYS = {
-    "customer": ("c_custkey",),
-    "lineitem": KEY,
-    "nation": ("n_nationkey",),
-    "orders": ("o_orderkey",),
-    "part": ("p_partkey",),
-    "partsupp": ("ps_partkey", "ps_suppkey"),
-    "region": ("r_regionkey",),
-    "supplier": ("s_suppkey",),
-}
 # The tables that get upserts, and the columns that those change.
 TPCH_CHANGES = {"lineitem": CHANGED_COLUMNS, "orders": ("o_totalprice",)}
-SQL_TYPES = {
-    pa.int32(): "INT",
-    pa.int64(): "BIGINT",
-    pa.date32(): "DATE",
-    pa.decimal128(15, 2): "DECIMAL(15,2)",
-    pa.string(): "STRING",
-    pa.string_view(): "STRING",
-}
 
 
 class Data:
@@ -107,20 +90,70 @@ class Data:
         """A warehouse with all tables of TPC-H, each with its primary key."""
 
         def fill(paimon: JavaPaimon) -> None:
-            for table, key in TPCH_KEYS.items():
+            for table, key in tpch.KEYS.items():
                 commits = self._commits(table)
-                paimon.create(table, sql_columns(commits[0]), primary_key=key, options=KEY_OPTIONS)
+                paimon.create(
+                    table, tpch.sql_columns(commits[0]), primary_key=key, options=KEY_OPTIONS
+                )
                 _generate("load", paimon, table, *commits)
 
         return self._warehouse("all-tables", fill)
 
     def tpch_merged(self) -> dict[str, Path]:
-        return {table: self._commits(table)[0].with_name("merged.parquet") for table in TPCH_KEYS}
+        return {table: self._commits(table)[0].with_name("merged.parquet") for table in tpch.KEYS}
 
     def tpch_tenfold(self) -> dict[str, Path]:
         """Each table at ten times the scale, as it is generated."""
-        directory = self._part("tpch-tenfold", lambda folder: _tpchgen(10 * self.scale, folder))
-        return {table: directory / f"{table}.parquet" for table in TPCH_KEYS}
+        directory = self._part(
+            "tpch-tenfold", lambda folder: tpch.generate(10 * self.scale, folder)
+        )
+        return {table: directory / f"{table}.parquet" for table in tpch.KEYS}
+
+    def tpch_settled(self, keyed: bool) -> Path:
+        """A warehouse with the merged rows of all tables: in one sorted run, or appended."""
+
+        def fill(paimon: JavaPaimon) -> None:
+            for table, merged in self.tpch_merged().items():
+                key, options = (tpch.KEYS[table], KEY_OPTIONS) if keyed else ((), {})
+                paimon.create(table, tpch.sql_columns(merged), primary_key=key, options=options)
+                _generate("load", paimon, table, merged)
+                if keyed:
+                    paimon.alter(table, ("set", "write-only", "false"))
+                    paimon.compact(table)
+
+        return self._warehouse("compacted" if keyed else "appended", fill)
+
+    def tpch_large(self, binary: Path) -> Path:
+        """Like `tpch`, at ten times the scale. The server writes it, since Java would take long."""
+
+        def generate(directory: Path) -> None:
+            with Server(binary, directory / "warehouse") as server, server.connect() as client:
+                tpch.load(client, self.tpch_tenfold(), "'bucket' = '4', 'write-only' = 'true'")
+                for table, changed in TPCH_CHANGES.items():
+                    names = pq.read_schema(self.tpch_tenfold()[table]).names
+                    values = ", ".join(f"{name} + 1" if name in changed else name for name in names)
+                    for n in range(UPSERTS):
+                        key, one_in = ", ".join(tpch.KEYS[table]), round(1 / UPSERT_FRACTION)
+                        chosen = f"hash({key}, {n}) % {one_in} = 0"
+                        client.run(
+                            f"INSERT INTO {table} SELECT {values} FROM {table} WHERE {chosen}"
+                        )
+
+        return self._part("all-tables-tenfold", generate) / "warehouse"
+
+    def shaped(self, shape: Shape) -> Path:
+        """A warehouse with the table `t` of this shape."""
+
+        def fill(paimon: JavaPaimon) -> None:
+            paimon.create("t", shape.columns, shape.key, shape.partition, shape.options)
+            with tempfile.TemporaryDirectory(dir=self.directory) as scratch:
+                paths = []
+                for number, rows in enumerate(shape.commits(round(ROWS * self.scale))):
+                    paths.append(Path(scratch, f"{number}.parquet"))
+                    pq.write_table(rows, paths[-1])
+                _generate("load", paimon, "t", *paths)
+
+        return self._warehouse(f"shape-{shape.name}", fill)
 
     def folding(self) -> Path:
         """A warehouse with `lineitem_partial` and `lineitem_aggregated`.
@@ -178,7 +211,7 @@ class Data:
 
         return self._part(name, generate) / "warehouse"
 
-    def _part(self, name: str, generate: Callable[[Path], None]) -> Path:
+    def _part(self, name: str, generate: Callable[[Path], object]) -> Path:
         path = self.directory / name
         if not path.exists():
             progress(f"generating {path}")
@@ -196,8 +229,7 @@ class Data:
         return sorted(directory.glob("commit-*.parquet"))
 
     def _generate_tpch(self, table: str, directory: Path) -> None:
-        _tpchgen(self.scale, directory, "--tables", table)
-        generated = directory / f"{table}.parquet"
+        generated = tpch.generate(self.scale, directory, table)[table]
         rows = pq.read_table(generated)
         generated.unlink()
         plain = {pa.string_view(): pa.string()}
@@ -214,15 +246,6 @@ class Data:
             upsert = rows.filter(chosen)
             pq.write_table(upsert, directory / f"commit-{number}.parquet", compression="zstd")
         pq.write_table(rows, directory / "merged.parquet", compression="zstd")
-
-
-def sql_columns(parquet: Path) -> str:
-    return ", ".join(f"{field.name} {SQL_TYPES[field.type]}" for field in pq.read_schema(parquet))
-
-
-def _tpchgen(scale: float, directory: Path, *flags: str) -> None:
-    command = ["tpchgen-cli", "parquet", "-s", str(scale), "--output-dir", str(directory), *flags]
-    subprocess.run(command, check=True, capture_output=True)
 
 
 def table_path(warehouse: Path, table: str) -> Path:

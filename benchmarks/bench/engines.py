@@ -16,7 +16,8 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 
 from bench.answers import Answer, summarise
-from harness import Client, java
+from bench.memory import peak_megabytes
+from harness import Client, Server, java
 
 RUST, SPARK, DUCKDB, DATAFUSION = "paimon-rust", "spark", "duckdb", "datafusion"
 PEERS = (RUST, SPARK)
@@ -38,6 +39,10 @@ class Engine(ABC):
         seconds, result = timed(lambda: self.fetch(sql))
         return seconds, summarise(result)
 
+    def peak_megabytes(self) -> int:
+        """Of the process that answers. Spark's JVM is not counted."""
+        return peak_megabytes(os.getpid())
+
 
 class Writer(Engine):
     """An engine that can also create and load tables."""
@@ -54,8 +59,12 @@ class Writer(Engine):
 
 
 class PaimonFlight(Writer):
-    def __init__(self, client: Client) -> None:
-        self.client = client
+    def __init__(self, client: Client, server: Server | None = None) -> None:
+        self.client, self.server = client, server
+
+    def peak_megabytes(self) -> int:
+        assert self.server
+        return peak_megabytes(self.server.process.pid)
 
     def fetch(self, sql: str) -> pa.Table:
         return self.client.query(sql)

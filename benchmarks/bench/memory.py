@@ -13,15 +13,15 @@ CACHE_MB = 64
 SMALL_CACHE = ("--cache-size", f"{CACHE_MB}MB")
 
 
-def peak_megabytes(server: Server) -> int:
-    status = Path(f"/proc/{server.process.pid}/status").read_text()
+def peak_megabytes(pid: int) -> int:
+    status = Path(f"/proc/{pid}/status").read_text()
     [kilobytes] = re.findall(r"VmHWM:\s*(\d+) kB", status)
     return int(kilobytes) // 1024
 
 
 def peak(work: str, server: Server, limit_mb: int | None = None) -> Figure:
     """For a server started with `SMALL_CACHE`. The limit is on memory beyond the cache."""
-    megabytes = peak_megabytes(server)
+    megabytes = peak_megabytes(server.process.pid)
     return Figure(
         f"{work}, peak server memory",
         result=f"{megabytes} MB with a {CACHE_MB} MB cache",

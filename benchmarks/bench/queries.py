@@ -35,6 +35,23 @@ def top_ten(n: int) -> str:
         ORDER BY l_extendedprice DESC, l_orderkey, l_linenumber LIMIT 10"""
 
 
+def selective(n: int) -> str:
+    """Some 30 rows, all over the table."""
+    return (
+        f"SELECT * FROM lineitem WHERE l_partkey = {101 + 37 * n} ORDER BY l_orderkey, l_linenumber"
+    )
+
+
+def key_range(n: int) -> str:
+    """Some 10,000 rows."""
+    return f"SELECT * FROM lineitem WHERE l_orderkey BETWEEN {n * 4001} AND {n * 4001 + 10_000}"
+
+
+def any_rows(n: int) -> str:
+    """Engines may give different rows, so only their number is compared."""
+    return f"SELECT * FROM lineitem LIMIT {100 + n}"
+
+
 def has_key(order: object, line: object) -> str:
     return f"l_orderkey = {order} AND l_linenumber = {line}"
 

@@ -52,9 +52,8 @@ def markdown(title: str, figures: Sequence[Figure]) -> str:
         times = [duration(figure.seconds[e]) if e in figure.seconds else "" for e in engines]
         verdict = {True: "yes", False: "NO", None: ""}[figure.met]
         rows.append([figure.work, *times, figure.result, figure.target, verdict])
-    widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
-    rows.insert(1, ["-" * width for width in widths])
-    lines = ("| " + " | ".join(map(str.ljust, row, widths)) + " |" for row in rows)
+    rows.insert(1, ["---"] * len(rows[0]))
+    lines = ("| " + " | ".join(row) + " |" for row in rows)
     return f"### {title}\n\n" + "\n".join(lines) + "\n"
 
 

@@ -2,6 +2,7 @@
 
 mod auth;
 mod cli;
+mod cluster;
 mod error;
 mod executor;
 mod flight;
@@ -30,7 +31,7 @@ type Fatal = Box<dyn std::error::Error + Send + Sync>;
 
 fn main() -> ExitCode {
     let outcome = Command::from_arguments().and_then(|command| {
-        monitor::start_logging(if let Command::Serve(args) = &command { Some(&args.log) } else { None });
+        monitor::start_logging(command.node().map(|node| &node.log));
         panics::log_unexpected();
         let runtimes = Runtimes::start()?;
         let executor = runtimes.executor();
@@ -45,6 +46,7 @@ fn main() -> ExitCode {
 async fn run(command: Command, executor: Executor) -> Result<ExitCode, Fatal> {
     match command {
         Command::Serve(args) => server::serve(*args, executor).await.map(|()| ExitCode::SUCCESS),
+        Command::Worker(args) => server::work(*args, executor).await.map(|()| ExitCode::SUCCESS),
         Command::Sql { target, args } => {
             connected(target, executor, |channel, login| sql::run(args, channel, login)).await
         }

@@ -2,6 +2,9 @@
 
 use std::cell::Cell;
 use std::panic::{self, AssertUnwindSafe};
+use std::sync::atomic::{AtomicUsize, Ordering};
+
+static UNEXPECTED: AtomicUsize = AtomicUsize::new(0);
 
 thread_local! {
     static EXPECTED: Cell<bool> = const { Cell::new(false) };
@@ -10,9 +13,15 @@ thread_local! {
 pub fn log_unexpected() {
     panic::set_hook(Box::new(|panic| {
         if !EXPECTED.get() {
+            UNEXPECTED.fetch_add(1, Ordering::SeqCst);
             tracing::error!(panic = panic.to_string(), "A thread met a bug");
         }
     }));
+}
+
+/// How many were logged.
+pub fn count() -> usize {
+    UNEXPECTED.load(Ordering::SeqCst)
 }
 
 /// For a library call that panics on malformed input. What it worked on must not be used again after `None`.

@@ -25,14 +25,23 @@ def catalog_flags(name: str, options: Mapping[str, object]) -> list[str]:
 
 
 class Server:
-    """Starts `paimon-flight serve` and waits until it listens. Leaving a `with` block kills it."""
+    """Starts `serve` or `worker`, and waits until it listens. Leaving a `with` block kills it."""
 
     def __init__(
-        self, binary: Path, warehouse: Path, *flags: str, logs: Path | None = None, port: int = 0
+        self,
+        binary: Path,
+        warehouse: Path,
+        *flags: str,
+        logs: Path | None = None,
+        port: int = 0,
+        role: str = "serve",
+        core: int | None = None,
     ) -> None:
         self.warehouse = warehouse
         listen = f"{HOST}:{port}"
-        command = [str(binary), "serve", "--warehouse", str(warehouse), "--listen", listen]
+        command = [str(binary), role, "--warehouse", str(warehouse), "--listen", listen]
+        if core is not None:
+            command = ["taskset", "--cpu-list", str(core), *command]
         with NamedTemporaryFile(dir=logs or warehouse.parent, suffix=".log", delete=False) as log:
             self.log_path = Path(log.name)
             self.process = subprocess.Popen([*command, *flags], stdout=log, stderr=log)

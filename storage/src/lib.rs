@@ -17,6 +17,7 @@ pub mod maintain;
 pub mod merge;
 pub mod names;
 pub mod plain;
+pub mod portable;
 pub mod read;
 pub mod scan;
 pub mod spec;

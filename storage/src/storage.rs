@@ -1,14 +1,14 @@
 //! What all tables of a process share.
 
 use std::path::PathBuf;
-use std::sync::Arc;
 use std::sync::atomic::AtomicU64;
+use std::sync::{Arc, OnceLock};
 use std::time::Duration;
 
 use crate::Result;
 use crate::cache::Cache;
 use crate::commit::Committers;
-use crate::compact::Compactors;
+use crate::compact::{Compactors, Crew};
 use crate::history::CommitSignals;
 use crate::io::{AllowedLocations, Blocks, DiskCache, FileIo};
 use crate::maintain::{Pins, Schedule};
@@ -51,6 +51,7 @@ pub struct Storage {
     pub(crate) write_budget: Arc<Budget>,
     pub(crate) committers: Committers,
     pub(crate) compactors: Compactors,
+    pub(crate) crew: OnceLock<Box<dyn Crew>>,
     pub(crate) pins: Pins,
     pub(crate) upkeep: Schedule,
     pub(crate) signals: CommitSignals,
@@ -70,6 +71,7 @@ impl Storage {
             write_budget: Budget::new(config.write_buffer_bytes as usize),
             committers: Committers::default(),
             compactors: Compactors::default(),
+            crew: OnceLock::new(),
             pins: Pins::default(),
             upkeep: Schedule::default(),
             signals: CommitSignals::default(),
@@ -81,6 +83,11 @@ impl Storage {
     /// Reaches any store, with the endpoints and credentials among a catalog's `options`. Make one for each catalog.
     pub fn file_io(&self, options: &Options) -> FileIo {
         FileIo::new(options, self.blocks.clone())
+    }
+
+    /// From now on, offers compactions to `crew`. Only the first call counts.
+    pub fn employ(&self, crew: impl Crew + 'static) {
+        self.crew.get_or_init(|| Box::new(crew));
     }
 
     /// Gives background compactions a moment to finish, and stops the rest.

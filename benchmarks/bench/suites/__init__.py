@@ -7,7 +7,9 @@ from bench.report import Figure
 from bench.suites import (
     bounded,
     changes,
+    cluster,
     commits,
+    dashboard,
     export,
     feed,
     folding,
@@ -18,14 +20,20 @@ from bench.suites import (
     remote,
     scan,
     serving,
+    shapes,
     tpch,
     write,
 )
 
 SUITES: dict[str, Callable[[Context], Iterator[Figure]]] = {
+    "tpch": tpch.upserted,
+    "tpch-settled": tpch.settled,
+    "tpch-large": tpch.large,
+    "cluster": cluster.run,
+    "shapes": shapes.run,
+    "dashboard": dashboard.run,
     "scan-java": scan.java_files,
     "scan-own": scan.own_files,
-    "tpch": tpch.run,
     "write": write.run,
     "commits": commits.run,
     "folding": folding.run,

@@ -1,4 +1,4 @@
-"""All of `lineitem` through each client."""
+"""Small and large results through each client."""
 
 from __future__ import annotations
 
@@ -6,6 +6,7 @@ import subprocess
 from collections.abc import Iterator
 from functools import partial
 from pathlib import Path
+from statistics import median
 
 import pyarrow.parquet as pq
 
@@ -13,8 +14,12 @@ from bench.answers import check
 from bench.context import Context
 from bench.engines import timed
 from bench.jdbc import time_jdbc
-from bench.queries import SELECT_ALL
+from bench.queries import SELECT_ALL, lookup, q6
 from bench.report import OURS, Figure
+from harness import Server
+
+# Enough for the JVM to compile the driver.
+JDBC_REPEATS = 100
 
 
 def run(context: Context) -> Iterator[Figure]:
@@ -42,6 +47,28 @@ def run(context: Context) -> Iterator[Figure]:
             check(f"shell, {name}", _count_rows(path), rows)
             path.unlink()
             yield figure(f"Shell, `--format {name}` to a file", seconds)
+        yield from _small(context, server)
+
+
+def _small(context: Context, server: Server) -> Iterator[Figure]:
+    """The shell's times are those of its whole process."""
+
+    def shell(sql: str, *target: str) -> float:
+        command = [str(context.binary), "sql", *target, "--format", "csv", "-e", sql]
+        seconds, output = timed(lambda: subprocess.check_output(command))
+        check(f"shell, {sql}", len(output.splitlines()), 2)
+        return seconds
+
+    for work, sql in {"Q6": q6(0), "Key lookup": lookup(*context.data.sample_keys(1)[0])}.items():
+        yield Figure(
+            f"{work}, JDBC", {OURS: median(time_jdbc(server, JDBC_REPEATS, "export", sql, 1))}
+        )
+        for way, target in {
+            "shell": ("--server", server.address),
+            "shell without a server": ("--warehouse", str(server.warehouse)),
+        }.items():
+            times = [shell(sql, *target) for _ in range(context.repeats)]
+            yield Figure(f"{work}, {way}", {OURS: median(times)})
 
 
 def _count_rows(path: Path) -> int:

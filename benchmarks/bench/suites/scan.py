@@ -17,7 +17,18 @@ from bench.report import OURS, Figure, speedup, within
 
 FIRST = "Q6, first query after start"
 EXPORT = "`SELECT *`"
-TARGETS = {FIRST: 2, "Q6": 5, "Q1": 3, "Top 10": 8, "`count(*)`": 50, "Key lookup": 4, EXPORT: 1}
+TARGETS = {
+    FIRST: 2,
+    "Q6": 5,
+    "Q1": 3,
+    "Top 10": 8,
+    "`count(*)`": 50,
+    "Key lookup": 4,
+    "Selective filter on a value": 3,
+    "Key range": 3,
+    "LIMIT": 3,
+    EXPORT: 1,
+}
 STARTS = 3
 EXPORT_REPEATS = 3
 SMALL_UPSERT_ROWS = 100
@@ -58,6 +69,9 @@ def _time_engine(context: Context, timings: Timings, name: str, warehouse: Path)
         "Q1": [queries.q1(n) for n in runs],
         "Top 10": [queries.top_ten(n) for n in runs],
         "`count(*)`": [queries.COUNT for _ in runs],
+        "Selective filter on a value": [queries.selective(n) for n in runs],
+        "Key range": [queries.key_range(n) for n in runs],
+        "LIMIT": [queries.any_rows(n) for n in runs],
         "Key lookup": [queries.lookup(*key) for key in keys],
     }
     for start in range(1 if slow else STARTS):
@@ -68,7 +82,7 @@ def _time_engine(context: Context, timings: Timings, name: str, warehouse: Path)
             for work, (warm_up, *repeats) in statements.items():
                 engine.query(warm_up)
                 for sql in repeats:
-                    timings.query(work, name, engine, sql)
+                    timings.query(work, name, engine, sql, only_count=work == "LIMIT")
             for _ in range(1 if slow else EXPORT_REPEATS):
                 timings.query(EXPORT, name, engine, queries.SELECT_ALL)
 

@@ -9,7 +9,7 @@ use datafusion::sql::sqlparser::parser::ParserError;
 pub type Result<T, E = Error> = std::result::Result<T, E>;
 
 /// Each kind maps to the gRPC code of the same name.
-#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+#[derive(Debug, Clone, Copy, PartialEq, Eq, serde::Serialize, serde::Deserialize)]
 pub enum ErrorKind {
     /// The statement or its data is wrong: syntax, types, overflow, NULL in a NOT NULL column.
     InvalidArgument,
@@ -159,6 +159,9 @@ impl From<&DataFusionError> for Error {
         use DataFusionError as E;
         match error {
             E::External(source) => Self::from_source(source.as_ref()),
+            E::Context(kind, inner) if let Ok(kind) = serde_json::from_str(kind) => {
+                Self { kind, ..inner.as_ref().into() }
+            }
             E::Context(_, inner) | E::Diagnostic(_, inner) => inner.as_ref().into(),
             E::Shared(inner) => inner.as_ref().into(),
             E::Collection(errors) => errors.first().map_or_else(|| Self::internal(error), Into::into),
@@ -176,6 +179,26 @@ impl From<&DataFusionError> for Error {
 
 impl From<Error> for DataFusionError {
     fn from(error: Error) -> Self {
-        Self::External(Box::new(error))
+        // Between processes only text survives, so the kind is spelled out.
+        Self::Context(serde_json::to_string(&error.kind).unwrap_or_default(), Box::new(Self::External(Box::new(error))))
+    }
+}
+
+impl From<Error> for paimon_storage::Error {
+    fn from(error: Error) -> Self {
+        use paimon_storage::ErrorKind as Storage;
+        let kind = match error.kind {
+            ErrorKind::InvalidArgument | ErrorKind::FailedPrecondition => Storage::InvalidInput,
+            ErrorKind::NotFound => Storage::NotFound,
+            ErrorKind::AlreadyExists => Storage::AlreadyExists,
+            ErrorKind::PermissionDenied => Storage::PermissionDenied,
+            ErrorKind::Unimplemented => Storage::Unsupported,
+            ErrorKind::Aborted => Storage::Conflict,
+            ErrorKind::DataLoss => Storage::Corrupt,
+            ErrorKind::ResourceExhausted => Storage::ResourceExhausted,
+            ErrorKind::Unavailable | ErrorKind::Cancelled | ErrorKind::DeadlineExceeded => Storage::Io,
+            ErrorKind::Internal => Storage::Internal,
+        };
+        Self::new(kind, error)
     }
 }

@@ -4,6 +4,7 @@
 
 mod access;
 mod activity;
+mod cluster;
 mod command;
 mod engine;
 mod error;
@@ -13,6 +14,7 @@ mod sql;
 
 pub use access::{Access, Grant, Privilege};
 pub use activity::{Finished, Load, Observer, Supervision, Work};
+pub use cluster::{ClusterConfig, Network};
 pub use command::ingest::{IfExists, IfMissing, Ingest};
 pub use error::{Error, ErrorKind, Result};
 pub use outcome::{BatchStream, Outcome, Progress, Rows, Watcher};

@@ -68,7 +68,7 @@ impl EngineArgs {
         Ok(EngineConfig {
             warehouse: warehouse.to_owned(),
             conf,
-            memory_limit: Some(shares.queries),
+            query_memory: shares.queries,
             storage,
             ..Default::default()
         })

@@ -19,11 +19,13 @@ pub use self::target::Target;
 use self::user::UserArgs;
 use crate::Fatal;
 use crate::auth::AuthArgs;
+use crate::cluster::{ClusterArgs, WorkersArgs};
 use crate::limits::Limits;
 use crate::monitor::LogArgs;
 use crate::server::TlsArgs;
 
 const DEFAULT_ADDRESS: &str = "127.0.0.1:32010";
+const DEFAULT_WORKER_ADDRESS: &str = "127.0.0.1:32020";
 
 /// An Arrow Flight SQL server for Apache Paimon tables. With no command, it serves.
 #[derive(Parser)]
@@ -31,6 +33,8 @@ const DEFAULT_ADDRESS: &str = "127.0.0.1:32010";
 pub enum Command {
     /// Serve Flight SQL (the default)
     Serve(Box<ServeArgs>),
+    /// Run large queries, writes and compactions for servers that list it under --workers
+    Worker(Box<WorkerArgs>),
     /// Run SQL interactively, from the command line or from a script
     Sql {
         #[command(flatten)]
@@ -54,43 +58,76 @@ impl Command {
         let mut words: Vec<OsString> = env::args_os().skip(1).collect();
         match words.first().map(|word| word.to_string_lossy()).as_deref() {
             Some("serve") => drop(words.remove(0)),
+            Some("worker") => {
+                let flags = words.split_off(1);
+                return Ok(Self::Worker(Box::new(settings::read("worker", flags, |args: &WorkerArgs| &args.node)?)));
+            }
             Some("-h" | "--help" | "-V" | "--version") => return Ok(Self::parse()),
             Some(word) if !word.starts_with('-') => return Ok(Self::parse()),
             _ => {}
         }
-        Ok(Self::Serve(Box::new(settings::serve_args(words)?)))
+        Ok(Self::Serve(Box::new(settings::read("serve", words, |args: &ServeArgs| &args.node)?)))
+    }
+
+    pub fn node(&self) -> Option<&NodeArgs> {
+        match self {
+            Self::Serve(args) => Some(&args.node),
+            Self::Worker(args) => Some(&args.node),
+            _ => None,
+        }
     }
 }
 
 /// Serve Flight SQL. Each flag is also a key of the settings file, and a variable: --read-only is PAIMON_FLIGHT_READ_ONLY
 #[derive(Args)]
 pub struct ServeArgs {
+    /// The address to listen on; port 0 picks a free port
+    #[arg(long, value_name = "HOST:PORT", default_value = DEFAULT_ADDRESS)]
+    pub listen: String,
+    #[command(flatten)]
+    pub node: NodeArgs,
+    #[command(flatten, next_help_heading = "Cluster")]
+    pub workers: WorkersArgs,
+    #[command(flatten, next_help_heading = "Security")]
+    pub auth: AuthArgs,
+    /// Refuse every statement that would change a table or a database
+    #[arg(long)]
+    pub read_only: bool,
+    #[command(flatten, next_help_heading = "Limits")]
+    pub limits: Limits,
+}
+
+/// Work for coordinators. Give it their catalogs. Each flag is also a key of the settings file, and a variable
+#[derive(Args)]
+pub struct WorkerArgs {
+    /// The address to listen on; port 0 picks a free port
+    #[arg(long, value_name = "HOST:PORT", default_value = DEFAULT_WORKER_ADDRESS)]
+    pub listen: String,
+    #[command(flatten)]
+    pub node: NodeArgs,
+}
+
+// What a server and a worker have in common. A doc comment here would become the description of both.
+#[derive(Args)]
+pub struct NodeArgs {
     /// A TOML file of settings, which variables and flags override
     #[arg(long, value_name = "FILE")]
     config: Option<PathBuf>,
     /// The directory of the catalog `paimon`, created if missing
     #[arg(long, value_name = "DIR", default_value = "./warehouse")]
     pub warehouse: String,
-    /// The address to listen on; port 0 picks a free port
-    #[arg(long, value_name = "HOST:PORT", default_value = DEFAULT_ADDRESS)]
-    pub listen: String,
     /// Stop when standard input closes, for a server that another program runs
     #[arg(long)]
     pub stop_with_stdin: bool,
     #[command(flatten)]
     pub engine: EngineArgs,
     #[command(flatten, next_help_heading = "Security")]
-    pub auth: AuthArgs,
-    #[command(flatten)]
     pub tls: TlsArgs,
-    /// Refuse every statement that would change a table or a database
-    #[arg(long)]
-    pub read_only: bool,
     #[command(flatten, next_help_heading = "Monitoring")]
     pub log: LogArgs,
     /// Serve /metrics, /health and /ready over plain HTTP at this address
     #[arg(long, value_name = "HOST:PORT")]
     pub metrics_listen: Option<String>,
-    #[command(flatten, next_help_heading = "Limits")]
-    pub limits: Limits,
+    #[command(flatten, next_help_heading = "Cluster")]
+    pub cluster: ClusterArgs,
 }

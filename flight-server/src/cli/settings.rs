@@ -1,4 +1,4 @@
-//! Gives every flag of `serve` an environment variable and a key in the settings file, in that order of strength.
+//! Gives every flag of `serve` and `worker` an environment variable and a key in the settings file, in that order of strength.
 
 use std::ffi::OsString;
 use std::path::Path;
@@ -6,27 +6,27 @@ use std::{env, fs};
 
 use clap::builder::BoolishValueParser;
 use clap::parser::ValueSource;
-use clap::{Arg, ArgAction, ArgMatches, Args, Command, FromArgMatches};
+use clap::{Arg, ArgAction, ArgMatches, Args, Command};
 use paimon_storage::names::did_you_mean;
 use toml::{Table, Value};
 
-use super::ServeArgs;
+use super::NodeArgs;
 use crate::Fatal;
 
 const VARIABLE_PREFIX: &str = "PAIMON_FLIGHT_";
 
 /// Ends the process over a wrong flag, as clap does.
-pub fn serve_args(flags: Vec<OsString>) -> Result<ServeArgs, Fatal> {
-    let command =
-        ServeArgs::augment_args(Command::new("paimon-flight serve").no_binary_name(true)).mut_args(with_variable);
+pub fn read<A: Args>(name: &str, flags: Vec<OsString>, node: impl Fn(&A) -> &NodeArgs) -> Result<A, Fatal> {
+    let named = Command::new(&*format!("paimon-flight {name}").leak()).no_binary_name(true);
+    let command = A::augment_args(named).mut_args(with_variable);
     check_variables(&command)?;
     let matches = command.clone().get_matches_from(&flags);
-    let args = ServeArgs::from_arg_matches(&matches)?;
-    let Some(path) = &args.config else { return Ok(args) };
+    let args = A::from_arg_matches(&matches)?;
+    let Some(path) = &node(&args).config else { return Ok(args) };
     let with_file = || -> Result<_, Fatal> {
         let all = file_flags(path, &command, &matches)?.into_iter().map(OsString::from).chain(flags);
         let matches = command.try_get_matches_from(all).map_err(|error| first_line(&error))?;
-        Ok(ServeArgs::from_arg_matches(&matches)?)
+        Ok(A::from_arg_matches(&matches)?)
     };
     with_file().map_err(|error| format!("Cannot read the settings in {}: {error}", path.display()).into())
 }

@@ -60,6 +60,9 @@ impl Metrics {
         ] {
             ours.register(name, help, ConstGauge::new(value as i64));
         }
+        if let Some(workers) = engine.workers() {
+            ours.register("workers", "Workers that answer", ConstGauge::new(workers as i64));
+        }
         if let Some(bytes) = resident_bytes() {
             registry.register("process_resident_memory_bytes", "Resident memory", ConstGauge::new(bytes));
         }

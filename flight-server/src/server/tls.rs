@@ -15,6 +15,7 @@ use tokio_rustls::TlsAcceptor;
 use tokio_rustls::server::TlsStream;
 
 use crate::Fatal;
+use crate::cluster::Protection;
 use crate::watched::Watched;
 
 #[derive(Args)]
@@ -31,6 +32,16 @@ pub struct TlsArgs {
     /// Serve beyond loopback without TLS, because a proxy in front provides it
     #[arg(long)]
     pub behind_tls_proxy: bool,
+}
+
+impl TlsArgs {
+    /// For calls to workers.
+    pub fn protection(&self) -> Protection {
+        Protection {
+            identity: self.tls_cert.clone().zip(self.tls_key.clone()),
+            behind_tls_proxy: self.behind_tls_proxy,
+        }
+    }
 }
 
 pub struct Tls(Watched<ServerConfig>);
@@ -75,7 +86,7 @@ fn configure(chain: &Path, key: &Path, clients: Option<&Path>) -> Result<ServerC
     Ok(config)
 }
 
-fn certificates(path: &Path) -> Result<Vec<CertificateDer<'static>>, Fatal> {
+pub fn certificates(path: &Path) -> Result<Vec<CertificateDer<'static>>, Fatal> {
     let all: Vec<_> =
         CertificateDer::pem_file_iter(path).and_then(Iterator::collect).map_err(|error| unusable(path, error))?;
     if all.is_empty() { Err(unusable(path, "expected a certificate in PEM")) } else { Ok(all) }

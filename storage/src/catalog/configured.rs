@@ -111,11 +111,11 @@ impl Catalog for Configured {
     }
 
     async fn get_table(&self, name: &Identifier) -> Result<Table> {
-        self.connected().await?.get_table(name).await
+        Ok(self.connected().await?.get_table(name).await?.with_origin(&self.name, name))
     }
 
     async fn read_table(&self, name: &Identifier) -> Result<Table> {
-        self.connected().await?.read_table(name).await
+        Ok(self.connected().await?.read_table(name).await?.with_origin(&self.name, name))
     }
 
     async fn repair(&self, database: Option<&str>, table: Option<&str>) -> Result<()> {

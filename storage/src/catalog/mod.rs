@@ -23,6 +23,7 @@ pub use factory::open;
 pub use filesystem::FileSystemCatalog;
 pub use hive::{SPARK_CATALOG, SparkCatalog};
 pub use settings::DEFAULT_DATABASE_OPTION;
+pub(crate) use settings::is_store_option;
 pub use view::View;
 
 use crate::io::FileIo;
@@ -35,7 +36,7 @@ pub const DEFAULT_DATABASE: &str = "default";
 /// The option of a new table, or property of a new database, that holds its LOCATION.
 pub const LOCATION_OPTION: &str = "location";
 
-#[derive(Debug, Clone, PartialEq, Eq, Hash)]
+#[derive(Debug, Clone, PartialEq, Eq, Hash, serde::Serialize, serde::Deserialize)]
 pub struct Identifier {
     pub database: String,
     pub table: String,

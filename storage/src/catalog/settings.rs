@@ -60,8 +60,13 @@ fn sounds_secret(key: &str) -> bool {
     !key.contains("fields.") && ["secret", "password"].iter().any(|word| key.contains(word))
 }
 
+/// Whether it says how to reach a store, and so may be a credential.
+pub(crate) fn is_store_option(key: &str) -> bool {
+    listed(key, &[STORE_OPTIONS]) || sounds_secret(key)
+}
+
 fn check_table_default(key: &str, value: &str) -> Result<()> {
-    if listed(key, &[STORE_OPTIONS]) || sounds_secret(key) {
+    if is_store_option(key) {
         return Err(Error::invalid("every reader sees a table's options, so give this one to the catalog itself"));
     }
     check_option(key, value).map(drop)

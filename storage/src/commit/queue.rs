@@ -186,7 +186,7 @@ async fn commit_rows(layout: &Arc<Layout>, members: &[(Buffer, Reply)]) -> Resul
 async fn stage_rows(layout: &Arc<Layout>, members: &[(Buffer, Reply)]) -> Result<Staged> {
     let empty = || Buffer::new(layout.table.storage().write_budget.reservation());
     let (mut stager, mut rows) =
-        (Stager::new(layout.clone(), Base::Latest { headroom: 0 }, CancellationToken::new()), empty());
+        (Stager::new(layout.clone(), Base::Latest { headroom: 0 }, 0, CancellationToken::new()), empty());
     for (buffer, _) in members {
         // Folding two statements together can differ from applying them in turn, once rows retract.
         if layout.rules.folds() && rows.rows() > 0 {

@@ -7,6 +7,7 @@ mod after_write;
 mod backlog;
 mod bucket;
 mod changes;
+mod crew;
 mod expiry;
 mod job;
 mod merge_tree;
@@ -16,6 +17,7 @@ mod round;
 mod schedule;
 mod settings;
 mod small_files;
+mod task;
 mod universal;
 
 use std::collections::{HashMap, HashSet};
@@ -24,6 +26,7 @@ use std::time::Duration;
 pub(crate) use after_write::Written;
 pub(crate) use backlog::Backlog;
 use bucket::BucketId;
+pub use crew::{Crew, Portion, Report, Round};
 use round::Request;
 pub(crate) use schedule::Compactors;
 
@@ -31,7 +34,7 @@ use crate::merge::MergeRules;
 use crate::spec::{BinaryRow, Options, SchemaChange, TableSchema};
 use crate::{ErrorKind, Result, Table, features};
 
-#[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, serde::Serialize, serde::Deserialize)]
 pub enum Strategy {
     /// Every bucket of a primary-key table becomes one sorted run, at the top level.
     #[default]

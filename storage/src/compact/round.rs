@@ -3,22 +3,16 @@
 use std::collections::HashSet;
 use std::sync::Arc;
 
-use futures::StreamExt;
-use tokio::runtime::Handle;
-use tokio::task::spawn_blocking;
-
 use super::bucket::{Bucket, BucketId, total_size};
-use super::job::{Job, Outcome};
-use super::merge_tree::MergeTree;
+use super::job::Outcome;
 use super::pace::Control;
 use super::settings::{Producer, Settings};
-use super::universal::{self, Unit};
-use super::{Strategy, postponed, small_files};
+use super::task::{self, Action, Task};
+use super::{Strategy, crew, postponed, small_files, universal};
 use crate::commit::{self, Change, FileEdits, Work};
-use crate::scan::SplitFile;
 use crate::spec::{BinaryRow, Options, Snapshot};
-use crate::write::{Layout, Staged, cores};
-use crate::{Error, ErrorKind, Result, Table};
+use crate::write::Staged;
+use crate::{ErrorKind, Result, Table};
 
 /// Each lost race means that another writer changed the same files.
 const MOST_LOST_RACES: usize = 16;
@@ -34,11 +28,6 @@ pub(super) struct Request {
     pub unlogged: HashSet<String>,
     /// The snapshot that was loaded last, which keeps its files from expiring.
     pub pinned: Option<Arc<Snapshot>>,
-}
-
-enum Task {
-    Merge(Unit),
-    Concatenate(Vec<SplitFile>),
 }
 
 impl Request {
@@ -95,44 +84,29 @@ impl Request {
     async fn round(&mut self, control: &Control) -> Result<HashSet<BucketId>> {
         let buckets = self.load().await?;
         let table = postponed::with_real_buckets(&self.table)?;
-        let settings = Arc::new(Settings::new(table.schema())?);
+        let settings = Settings::new(table.schema())?;
         let (mut tasks, mut unfinished) = (Vec::new(), HashSet::new());
         for bucket in buckets.into_iter().filter(|_| !settings.write_only).map(Arc::new) {
+            let producer = if self.is_overwritten(&bucket) { Producer::Never } else { settings.producer };
+            let task = |action| Task { bucket: bucket.clone(), action, strategy: self.strategy, producer };
             if !settings.keyed {
                 let packs = small_files::pick(&table, &settings, &bucket, self.strategy).await?;
-                tasks.extend(packs.into_iter().map(|files| (bucket.clone(), Task::Concatenate(files))));
+                tasks.extend(packs.into_iter().map(Action::Concatenate).map(task));
             } else if let Some(unit) = universal::pick(&settings, &bucket, self.strategy) {
                 unfinished.extend(unit.partial.then(|| (bucket.partition.clone(), bucket.number)));
-                tasks.push((bucket, Task::Merge(unit)));
+                tasks.push(task(Action::Merge(unit)));
             }
         }
         if tasks.is_empty() {
             return Ok(unfinished);
         }
-        tasks.sort_by_cached_key(|(_, Task::Merge(Unit { files, .. }) | Task::Concatenate(files))| -total_size(files));
-
-        let staged = Arc::new(Staged::empty(Layout::new(table.clone())?));
-        // A failure stops the other jobs, and so does a caller that goes away.
-        let control = Control { cancelled: control.cancelled.child_token(), ..control.clone() };
-        let _stop_on_drop = control.cancelled.clone().drop_guard();
-        let jobs = tasks.into_iter().map(|(bucket, task)| {
-            let producer = if self.is_overwritten(&bucket) { Producer::Never } else { settings.producer };
-            let (table, settings, staged, control) = (table.clone(), settings.clone(), staged.clone(), control.clone());
-            let (job, strategy) =
-                (Job { table, settings, bucket, staged, control, runtime: Handle::current() }, self.strategy);
-            move || {
-                job.control.check()?;
-                let outcome = match task {
-                    Task::Merge(unit) => MergeTree::compact(&job, &unit, strategy, producer),
-                    Task::Concatenate(files) => job.concatenate(files),
-                };
-                Ok((job.bucket, outcome?))
-            }
-        });
-        let outcomes = run_all(jobs.collect(), &control).await?;
-        let staged = Arc::into_inner(staged).ok_or_else(|| Error::internal("a compaction outlived its jobs"))?;
+        tasks.sort_by_cached_key(|task| -total_size(task.files()));
+        let (staged, outcomes) = match crew::delegate(&table, &tasks, control).await? {
+            Some(done) => done,
+            None => task::run_all(&table, &tasks, control).await?,
+        };
         control.check()?;
-        commit_outcomes(staged, outcomes).await?;
+        commit_outcomes(staged, &tasks, outcomes).await?;
         Ok(unfinished)
     }
 
@@ -141,35 +115,13 @@ impl Request {
     }
 }
 
-/// All jobs end before an error is returned, so that no file appears after the clean-up.
-async fn run_all<T: Send + 'static>(
-    jobs: Vec<impl FnOnce() -> Result<T> + Send + 'static>,
-    control: &Control,
-) -> Result<Vec<T>> {
-    let at_once = if control.hurried.is_cancelled() { cores() } else { cores().div_ceil(2) };
-    let mut running = futures::stream::iter(jobs).map(spawn_blocking).buffer_unordered(at_once).boxed();
-    let (mut outcomes, mut failure) = (Vec::new(), None);
-    while let Some(outcome) = running.next().await {
-        match outcome.unwrap_or_else(|error| Err(error.into())) {
-            Ok(outcome) => outcomes.push(outcome),
-            Err(error) => {
-                control.cancelled.cancel();
-                failure.get_or_insert(error);
-            }
-        }
-    }
-    failure.map_or(Ok(outcomes), Err)
-}
-
-async fn commit_outcomes(mut staged: Staged, outcomes: Vec<(Arc<Bucket>, Outcome)>) -> Result<()> {
+async fn commit_outcomes(staged: Staged, tasks: &[Task], outcomes: Vec<Outcome>) -> Result<()> {
     let (mut edits, mut seen) = (FileEdits::default(), Vec::new());
-    for (bucket, outcome) in outcomes.into_iter().filter(|(_, outcome)| !outcome.removed.is_empty()) {
+    for (task, outcome) in tasks.iter().zip(outcomes).filter(|(_, outcome)| !outcome.removed.is_empty()) {
         outcome.removed.iter().for_each(|file| edits.remove(file));
         outcome.hidden.iter().for_each(|(file, rows)| edits.hide(file, rows.iter().map(u64::from)));
-        staged.entries.extend(outcome.added.into_iter().map(|file| bucket.entry(file)));
-        staged.changelog.extend(outcome.changelog.into_iter().map(|file| bucket.entry(file)));
         if staged.layout().is_keyed() {
-            seen.extend(bucket.files.iter().map(|file| file.entry.clone()));
+            seen.extend(task.bucket.files.iter().map(|file| file.entry.clone()));
         }
     }
     if edits.is_empty() {

@@ -9,7 +9,7 @@ use crate::write::target_file_bytes;
 use crate::{Error, Result};
 
 /// When a compaction writes a changelog.
-#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+#[derive(Debug, Clone, Copy, PartialEq, Eq, serde::Serialize, serde::Deserialize)]
 pub(super) enum Producer {
     Never,
     /// As rows leave level 0.

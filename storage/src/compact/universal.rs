@@ -16,7 +16,7 @@ const FILE_OVERHEAD_BYTES: i64 = 64 << 10;
 /// Level 0 is merged in steps, the oldest files first, if its runs would hold more than this.
 const LEVEL_ZERO_MEMORY_BYTES: i64 = 128 << 20;
 
-#[derive(Debug)]
+#[derive(Debug, Clone)]
 pub(super) struct Unit {
     pub files: Vec<SplitFile>,
     pub level: i32,

@@ -4,6 +4,7 @@
 
 mod ahead;
 mod deletions;
+mod estimate;
 mod file;
 mod filter;
 mod folded;
@@ -108,6 +109,15 @@ pub struct Scan {
 
 impl TableView {
     pub async fn scan(&self, request: ScanRequest) -> Result<Scan> {
+        self.scan_planned(request, None).await
+    }
+
+    /// Scans splits that another process planned, whatever the view's contents.
+    pub async fn scan_splits(&self, request: ScanRequest, splits: Vec<Split>) -> Result<Scan> {
+        self.scan_planned(request, Some(Plan { splits, ..Plan::default() })).await
+    }
+
+    async fn scan_planned(&self, request: ScanRequest, plan: Option<Plan>) -> Result<Scan> {
         let (mut fields, schema) = (self.fields(), self.table.schema());
         let offset = fields.len() - schema.fields.len();
         fields.extend(request.row_ids.then(RowId::field));
@@ -120,7 +130,10 @@ impl TableView {
 
         let defaults = default_values(&schema.options, &fields)?;
         let predicate = stored_predicate(&request.filters, &defaults);
-        let mut plan = self.plan(&predicate).await?;
+        let mut plan = match plan {
+            Some(plan) => plan,
+            None => self.plan(&predicate).await?,
+        };
         let is_stable = |column: &usize| {
             !schema.has_primary_key() || key_columns.contains(column) || partition_columns.contains(column)
         };
@@ -248,12 +261,19 @@ impl Scan {
 
     /// How many rows the scan returns.
     pub(crate) async fn count(&self) -> Result<u64> {
-        let schema = arrow_schema([]);
-        let scan = Self { projection: Vec::new(), needed: Vec::new(), schema, ..self.clone() }.with_filters([]);
-        ScanRun::new(Arc::new(scan))
+        ScanRun::new(Arc::new(self.without_columns()))
             .stream()
             .try_fold(0, |rows, batch| async move { Ok(rows + batch.num_rows() as u64) })
             .await
+    }
+
+    fn without_columns(&self) -> Self {
+        Self { projection: Vec::new(), needed: Vec::new(), schema: arrow_schema([]), ..self.clone() }.with_filters([])
+    }
+
+    /// The files of a plain table have whole paths for names.
+    fn dir_of(&self, partition: &BinaryRow, bucket: i32) -> Result<String> {
+        if self.table.layout().is_some() { Ok(String::new()) } else { self.table.bucket_dir(partition, bucket) }
     }
 
     pub fn table(&self) -> &Table {
@@ -266,6 +286,14 @@ impl Scan {
 
     pub fn projection(&self) -> &[usize] {
         &self.projection
+    }
+
+    pub fn limit(&self) -> Option<usize> {
+        self.limit
+    }
+
+    pub fn is_audit_log(&self) -> bool {
+        self.fields.first().is_some_and(|field| field.id == DataField::ROW_KIND_ID)
     }
 
     pub fn plan(&self) -> &Plan {

@@ -61,8 +61,7 @@ impl Morsel {
             let (columns, predicate) = (file.columns(scan.needed_fields())?, scan.current_predicate());
             let is_wanted = |&block: &usize| {
                 let rows = columns.rows(block);
-                let stats = |column| columns.stats(scan.needed.binary_search(&column).ok()?, block);
-                predicate.may_match(&stats)
+                may_match(&predicate, scan, &columns, block)
                     && self.alive.as_ref().is_none_or(|alive| alive.slice(rows.start, rows.len()).count_set_bits() > 0)
             };
             let most = scan.unfiltered_limit().map_or(usize::MAX, |rows| rows.div_ceil(BLOCK_ROWS));
@@ -72,17 +71,22 @@ impl Morsel {
         Ok(self.fetched.get_or_insert_default())
     }
 
+    /// The blocks of the file that statistics do not rule out.
+    pub fn candidate_blocks(file: &DataFile, scan: &Scan) -> Result<Vec<usize>> {
+        let (columns, predicate) = (file.columns(scan.needed_fields())?, scan.current_predicate());
+        Ok((0..file.blocks().len()).filter(|&block| may_match(&predicate, scan, &columns, block)).collect())
+    }
+
+    pub fn of_block(file: &DataFile, block: usize) -> Self {
+        Self { origin: Origin::File(file.clone()), alive: None, blocks: block..block + 1, fetched: None }
+    }
+
     pub fn of_file(file: &DataFile, alive: Option<&BooleanBuffer>) -> Vec<Self> {
         let mut morsels: Vec<Self> = Vec::new();
         for (index, block) in file.blocks().iter().enumerate() {
             match morsels.last_mut() {
                 Some(last) if last.blocks.len() < MORSEL_BLOCKS || !file.can_start_at(block) => last.blocks.end += 1,
-                _ => morsels.push(Self {
-                    origin: Origin::File(file.clone()),
-                    alive: alive.cloned(),
-                    blocks: index..index + 1,
-                    fetched: None,
-                }),
+                _ => morsels.push(Self { alive: alive.cloned(), ..Self::of_block(file, index) }),
             }
         }
         morsels
@@ -150,8 +154,7 @@ impl MorselReader {
         let scan = self.scan.clone();
         while let Some(block) = self.blocks.next() {
             let rows = self.columns.rows(block);
-            let stats = |column| self.columns.stats(scan.needed.binary_search(&column).ok()?, block);
-            let selected = self.predicate.may_match(&stats).then(|| match &self.alive {
+            let selected = may_match(&self.predicate, &scan, self.columns.as_ref(), block).then(|| match &self.alive {
                 Some(alive) => alive.slice(rows.start, rows.len()),
                 None => BooleanBuffer::new_set(rows.len()),
             });
@@ -164,6 +167,12 @@ impl MorselReader {
             };
         }
         Ok(None)
+    }
+
+    /// How many of the first `rows` of a block pass the filters.
+    pub fn count_passing(&mut self, block: usize, rows: usize) -> Result<usize> {
+        let passed = self.read_block(&self.scan.clone(), block, Selection::new(BooleanBuffer::new_set(rows)))?;
+        Ok(passed.map_or(0, |batch| batch.num_rows()))
     }
 
     fn read_block(&mut self, scan: &Scan, block: usize, mut selection: Selection) -> Result<Option<RecordBatch>> {
@@ -247,6 +256,10 @@ impl MorselReader {
         let picker: FilterPredicate = if arrays.len() > 1 { builder.optimize().build() } else { builder.build() };
         arrays.iter().map(|array| Ok(picker.filter(array)?)).collect()
     }
+}
+
+fn may_match(predicate: &Predicate, scan: &Scan, columns: &dyn Blocks, block: usize) -> bool {
+    predicate.may_match(&|column| columns.stats(scan.needed.binary_search(&column).ok()?, block))
 }
 
 fn true_bits(result: BooleanArray) -> BooleanBuffer {

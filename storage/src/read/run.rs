@@ -116,9 +116,7 @@ impl ScanRun {
 
 async fn open_split(scan: Arc<Scan>, index: usize) -> Result<Arc<Mutex<VecDeque<Work>>>> {
     let (split, table) = (&scan.plan.splits[index], &scan.table);
-    // The files of a plain table have whole paths for names.
-    let dir =
-        if table.layout().is_some() { String::new() } else { table.bucket_dir(&split.partition, split.bucket)? };
+    let dir = scan.dir_of(&split.partition, split.bucket)?;
     let survivors = scan.merger.survivors(table, &dir, split, scan.narrowing()).await?;
     let only_counts = scan.needed.is_empty() && scan.filters.is_empty();
     if !only_counts && scan.unfiltered_limit().is_none() {

@@ -11,7 +11,7 @@ use itertools::Itertools;
 pub(crate) use predicate::Interval;
 pub use predicate::{Predicate, Test};
 use pruning::Pruner;
-pub(crate) use pruning::{distrust_floats, keeps_order};
+pub(crate) use pruning::{distrust_floats, keeps_order, value_stats};
 
 use crate::merge::MergeRules;
 use crate::spec::{BinaryRow, FileKind, IndexManifestEntry, ManifestEntry, ManifestMeta, TableSchema};
@@ -40,7 +40,7 @@ pub struct SplitFile {
 }
 
 /// Where a data file's deletion vector is.
-#[derive(Debug, Clone, PartialEq, Eq)]
+#[derive(Debug, Clone, PartialEq, Eq, serde::Serialize, serde::Deserialize)]
 pub struct DeletionFile {
     pub index_file: Arc<str>,
     pub offset: u64,

@@ -61,24 +61,12 @@ impl<'a> Pruner<'a> {
 
     /// Whether the file can hold a matching row. `written` is the file's schema.
     pub fn keeps_values(&self, entry: &ManifestEntry, written: &TableSchema) -> bool {
-        let file = &entry.file;
         self.predicate.may_match(&|column| {
             let field = &self.fields[column];
             if field.id == DataField::ROW_KIND_ID || self.partition_columns.contains(&column) {
                 return self.partition_value(&entry.partition, column);
             }
-            let Some((position, stored)) = written.fields.iter().find_position(|stored| stored.id == field.id) else {
-                return Some(ColumnStats::of_value(Datum::Null));
-            };
-            let position = match &file.value_stats_columns {
-                Some(names) => names.iter().position(|name| *name == stored.name)?,
-                None => position,
-            };
-            let kind = &stored.data_type.kind;
-            let stats = keeps_order(kind, &field.data_type.kind)
-                .then(|| decode(&file.value_stats, position, kind, file.row_count));
-            // Java calls every column all NULL when it writes ORC without a row index.
-            stats.filter(|stats| !(stats.all_null && written.options.is("orc.row.index.stride", "0")))
+            value_stats(&entry.file, written, field)
         })
     }
 
@@ -93,6 +81,22 @@ impl<'a> Pruner<'a> {
             Some(decode(stats, position, &self.fields[column].data_type.kind, rows))
         })
     }
+}
+
+/// What the manifest says about a column of a file. `written` is the file's schema.
+pub(crate) fn value_stats(file: &DataFileMeta, written: &TableSchema, field: &DataField) -> Option<ColumnStats> {
+    let Some((position, stored)) = written.fields.iter().find_position(|stored| stored.id == field.id) else {
+        return Some(ColumnStats::of_value(Datum::Null));
+    };
+    let position = match &file.value_stats_columns {
+        Some(names) => names.iter().position(|name| *name == stored.name)?,
+        None => position,
+    };
+    let kind = &stored.data_type.kind;
+    let stats =
+        keeps_order(kind, &field.data_type.kind).then(|| decode(&file.value_stats, position, kind, file.row_count));
+    // Java calls every column all NULL when it writes ORC without a row index.
+    stats.filter(|stats| !(stats.all_null && written.options.is("orc.row.index.stride", "0")))
 }
 
 /// Whether bounds of values written as one type still hold once they are read as the other.

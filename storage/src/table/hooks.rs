@@ -8,7 +8,9 @@ use indexmap::IndexMap;
 
 use super::Table;
 use crate::Result;
+use crate::catalog::Identifier;
 use crate::plain::Layout;
+use crate::portable::Origin;
 use crate::spec::{BinaryRow, FileKind, Snapshot, partition_spec};
 
 /// A service that decides a table's history. Clients write manifests and data, and leave snapshots to it.
@@ -57,6 +59,7 @@ pub(super) struct Hooks {
     listener: Option<Arc<dyn CommitListener>>,
     layout: Option<Arc<dyn Layout>>,
     is_external: bool,
+    origin: Option<Arc<Origin>>,
 }
 
 /// What one snapshot added to a partition, less what it removed.
@@ -91,6 +94,15 @@ impl Table {
     /// Present if this is no Paimon table, but plain files. It then has no history, and must not be written.
     pub fn layout(&self) -> Option<&dyn Layout> {
         self.hooks.layout.as_deref()
+    }
+
+    pub(crate) fn with_origin(mut self, catalog: &str, name: &Identifier) -> Self {
+        self.hooks.origin = Some(Arc::new(Origin { catalog: catalog.to_owned(), name: name.clone() }));
+        self
+    }
+
+    pub(crate) fn origin(&self) -> Option<&Origin> {
+        self.hooks.origin.as_deref()
     }
 
     pub(crate) fn with_external(mut self, is_external: bool) -> Self {

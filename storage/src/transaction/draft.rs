@@ -252,7 +252,7 @@ impl Draft {
     async fn stage(&self, tip: &Arc<Tip>) -> Result<Arc<Step>> {
         let layout = Layout::new(Scope::fix(&self.table.with_schema(self.waiting_schema.clone()), tip))?;
         let empty = || Buffer::new(self.table.storage().write_budget.reservation());
-        let mut stager = Stager::new(layout.clone(), Base::Latest { headroom: 0 }, CancellationToken::new());
+        let mut stager = Stager::new(layout.clone(), Base::Latest { headroom: 0 }, 0, CancellationToken::new());
         let (mut rows, mut has_retracted) = (empty(), false);
         for statement in &self.waiting {
             // Folding two statements together can differ from applying them in turn, once rows retract.

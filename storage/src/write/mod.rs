@@ -6,6 +6,7 @@
 mod bucket;
 mod budget;
 mod changes;
+mod handover;
 pub(crate) mod hash_index;
 mod kinds;
 mod layout;
@@ -27,6 +28,7 @@ use std::sync::{Arc, LazyLock};
 use arrow::array::RecordBatch;
 pub(crate) use budget::{Budget, array_bytes, batch_bytes};
 pub use changes::{ChangeIntent, Repeats, RowChange, RowChanges};
+pub use handover::Handover;
 pub(crate) use layout::{FileRole, Layout, target_file_bytes};
 pub(crate) use locate::Lookups;
 pub(crate) use new_files::NewFiles;
@@ -70,6 +72,8 @@ pub struct TableWriter {
     rows: u64,
     /// Set while a batch is on its way in, and left set if it does not arrive.
     incomplete: bool,
+    /// Files that other processes wrote in place of `sink`.
+    received: Option<Staged>,
 }
 
 impl TableWriter {
@@ -97,6 +101,7 @@ impl TableWriter {
             edits: FileEdits::default(),
             rows: 0,
             incomplete: false,
+            received: None,
         })
     }
 
@@ -159,10 +164,16 @@ impl TableWriter {
         }
         commit::give_way(&self.layout.table).await;
         let blind = matches!(self.replaced, Replaced::Nothing) && self.read.is_none() && self.edits.is_empty();
-        let work = if blind && let Some(buffer) = self.sink.take_if_within(SMALL_WRITE_BYTES) {
+        let work = if blind
+            && self.received.is_none()
+            && let Some(buffer) = self.sink.take_if_within(SMALL_WRITE_BYTES)
+        {
             Work::Rows(self.layout.clone(), buffer)
         } else {
-            let change = Change::new(self.sink.finish().await?);
+            let change = Change::new(match self.received {
+                Some(staged) => staged,
+                None => self.sink.finish().await?,
+            });
             Work::Change(Box::new(Change {
                 replaced: self.replaced,
                 read: self.read,

@@ -99,6 +99,11 @@ impl NewFiles {
         self.paths.lock().clone()
     }
 
+    /// Takes over files that are durable.
+    pub fn adopt(&self, paths: Vec<String>) {
+        self.paths.lock().extend(paths);
+    }
+
     /// Hands the files, which are durable, to a new owner.
     pub fn take(&self) -> Self {
         let owner = Self::new(&self.io);

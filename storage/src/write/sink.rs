@@ -33,6 +33,11 @@ pub(crate) struct Sink {
 
 impl Sink {
     pub fn new(layout: &Arc<Layout>, base: Base) -> Result<Self> {
+        Self::skipping(layout, base, 0)
+    }
+
+    /// Leaves the first `skipped` sequence numbers of each bucket to other writers of the same commit.
+    pub fn skipping(layout: &Arc<Layout>, base: Base, skipped: i64) -> Result<Self> {
         let budget = layout.table.storage().write_budget.clone();
         let mut capacity = layout.table.schema().options.size("write-buffer-size")?.unwrap_or(DEFAULT_BUFFER_BYTES);
         if layout.buckets == BucketMode::Unaware && layout.partition.positions.is_empty() {
@@ -43,7 +48,7 @@ impl Sink {
             capacity: capacity.min(LARGEST_BUFFER_BYTES) as usize,
             buffer: Buffer::new(budget.reservation()),
             budget,
-            stager: ready(Ok(Stager::new(layout.clone(), base, cancelled.clone()))).boxed().into(),
+            stager: ready(Ok(Stager::new(layout.clone(), base, skipped, cancelled.clone()))).boxed().into(),
             has_flushed: false,
             cancel: cancelled.drop_guard(),
         })

@@ -86,6 +86,8 @@ impl Staged {
 pub(crate) struct Stager {
     shared: Arc<Shared>,
     base: Base,
+    /// Sequence numbers that are left to other writers.
+    headroom: i64,
     partitions: IndexMap<BinaryRow, Partition>,
     open_files: Reservation,
     locator: Option<(Locator, Spool)>,
@@ -108,10 +110,11 @@ struct Job {
 }
 
 impl Stager {
-    pub fn new(layout: Arc<Layout>, base: Base, cancelled: CancellationToken) -> Self {
+    pub fn new(layout: Arc<Layout>, base: Base, skipped: i64, cancelled: CancellationToken) -> Self {
+        let headroom = skipped + if let Base::Latest { headroom } = base { headroom } else { 0 };
         let open_files = layout.table.storage().write_budget.reservation();
         let shared = Arc::new(Shared { files: NewFiles::new(layout.table.io()), layout, cancelled });
-        Self { shared, base, partitions: IndexMap::new(), open_files, locator: None }
+        Self { shared, base, headroom, partitions: IndexMap::new(), open_files, locator: None }
     }
 
     /// Writes rows that more will follow.
@@ -261,8 +264,7 @@ impl Stager {
 
     /// A job for each bucket that has rows to write or a file to close, the largest first.
     fn jobs(&mut self, routed: Vec<PartitionRows>) -> Result<Vec<Job>> {
-        let layout = &self.shared.layout;
-        let headroom = if let Base::Latest { headroom } = self.base { headroom } else { 0 };
+        let (layout, headroom) = (&self.shared.layout, self.headroom);
         let mut jobs = Vec::new();
         for PartitionRows { partition: row, rows, hashes } in routed {
             let entry = self.partitions.entry(row.clone());

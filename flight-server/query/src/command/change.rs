@@ -9,7 +9,7 @@ use paimon_storage::write::{ChangeIntent, Repeats, RowChange, RowChanges};
 use paimon_storage::{Table, TableView};
 
 use super::parameters::{Bound, Inferred, inferred};
-use super::sink;
+use super::target;
 use crate::engine::bind::{Binder, BoundChange, Context, Parameters, Target};
 use crate::engine::scan::PaimonTable;
 use crate::engine::source::Sources;
@@ -18,7 +18,7 @@ use crate::sql::change::{Action, Change, When};
 use crate::{Error, Result, Session};
 
 pub(super) async fn describe(session: &Session, parsed: &Parsed, change: &Change) -> Result<Inferred> {
-    let table = sink::target(session, &change.table).await?;
+    let table = target::open(session, &change.table).await?;
     let run = Run::new(session, parsed, change, table, Parameters::Unknown).await?;
     let mut binder = Binder::new(&run.context, &run.sources, Parameters::Unknown);
     run.bind(&mut binder)?;
@@ -30,7 +30,7 @@ pub(super) async fn execute(session: &Session, parsed: &Parsed, change: &Change,
     let Some(first) = bound.rows().next() else { return Ok(0) };
     // Taking turns spares this process's own statements from rerunning on account of one another.
     let _turn = if session.is_in_transaction() { None } else { Some(session.take_turn(&change.table).await?) };
-    sink::rerun_on_conflict(session, &change.table, |table| async {
+    target::rerun_on_conflict(session, &change.table, |table| async {
         Run::new(session, parsed, change, table, first).await?.apply(bound, first).await
     })
     .await
@@ -110,7 +110,7 @@ impl<'a> Run<'a> {
     async fn apply_row(&self, changes: &mut RowChanges, parameters: Parameters<'_>, is_only: bool) -> Result<()> {
         let (bound, provider) = self.bind(&mut Binder::new(&self.context, &self.sources, parameters))?;
         let executor = self.session.executor();
-        let plan = executor.plan(&bound.relation.plan).await?;
+        let planned = executor.prepare(bound.relation.plan.clone(), bound.relation.schema()).await?;
         // There is none if the optimizer saw that no row can match.
         let scan = provider.planned_scan();
         let partition_columns = self.view.table.schema().partition_columns()?;
@@ -122,7 +122,7 @@ impl<'a> Run<'a> {
             return Ok(());
         }
         changes.depend_on(scan.filter(|_| !self.reads_target));
-        let mut rows = executor.run_or_spill(plan, bound.relation)?;
+        let mut rows = executor.start(planned)?;
         self.session.report(&rows.progress);
         while let Some(mut batch) = rows.stream.try_next().await? {
             let (clauses, ids) = (batch.remove_column(0), batch.remove_column(0));

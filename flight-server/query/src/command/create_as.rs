@@ -3,9 +3,9 @@
 use paimon_storage::write::{PartitionSpec, TableWriter, WriteMode};
 
 use super::parameters::Bound;
-use super::sink::Sink;
 use super::{ddl, query};
 use crate::engine::kernels::cast::{CastMode, Caster};
+use crate::engine::sink::Sink;
 use crate::sql::ddl::CreateTable;
 use crate::sql::{Parsed, ast};
 use crate::{Result, Session};
@@ -19,7 +19,7 @@ pub(super) async fn execute(
 ) -> Result<u64> {
     bound.only_row("CREATE TABLE AS")?;
     let (catalog, name) = session.resolve_name(&create.name)?;
-    let (rows, _) = query::execute(session, parsed, query, bound).await?;
+    let rows = query::execute(session, parsed, query, bound).await?.rows;
     let definition = ddl::table_definition(create, &rows.schema)?;
     let Some(staged) = catalog.stage_table(&name, definition, create.mode).await? else { return Ok(0) };
     let caster = Caster { zone: session.time_zone(), mode: CastMode::Strict };

@@ -8,8 +8,9 @@ use paimon_storage::catalog::CreateMode;
 use paimon_storage::write::{PartitionSpec, TableWriter, WriteMode};
 
 use super::ddl::ingest_definition;
-use super::sink::{self, Sink};
+use super::target;
 use crate::engine::kernels::cast::{CastMode, Caster};
+use crate::engine::sink::Sink;
 use crate::session::Role;
 use crate::{BatchStream, Error, ErrorKind, Result, Session, TableName};
 
@@ -39,7 +40,7 @@ pub(crate) async fn role(session: &Session, ingest: &Ingest) -> Role {
     let creates = match (ingest.if_exists, ingest.if_missing) {
         (IfExists::Append | IfExists::Fail, IfMissing::Fail) => false,
         (IfExists::Append, IfMissing::Create) => {
-            sink::target(session, &ingest.table.parts(session)).await.is_err_and(|e| e.kind() == ErrorKind::NotFound)
+            target::open(session, &ingest.table.parts(session)).await.is_err_and(|e| e.kind() == ErrorKind::NotFound)
         }
         _ => true,
     };
@@ -55,7 +56,7 @@ pub(crate) async fn execute(session: &Session, ingest: Ingest, schema: &Schema, 
         (IfExists::Fail, IfMissing::Create) => CreateMode::Create,
         (IfExists::Replace, IfMissing::Create) => CreateMode::OrReplace,
         (IfExists::Replace, IfMissing::Fail) => CreateMode::Replace,
-        (IfExists::Append, if_missing) => match sink::target(session, &name).await {
+        (IfExists::Append, if_missing) => match target::open(session, &name).await {
             Err(error) if error.kind() == ErrorKind::NotFound && if_missing == IfMissing::Create => CreateMode::Create,
             table => return append(session, &table?, schema, batches).await,
         },

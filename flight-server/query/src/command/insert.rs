@@ -7,16 +7,17 @@ use paimon_storage::Table;
 use paimon_storage::write::{PartitionSpec, TableWriter, WriteMode};
 
 use super::parameters::{Bound, Inferred, inferred};
-use super::sink::{self, Sink, check_assignable, in_column};
-use super::{partition, query};
+use super::query::{self, Started};
+use super::{partition, target};
 use crate::engine::bind::{Binder, Parameters, Typed, is_default, plain_values};
 use crate::engine::kernels::cast::{CastMode, Caster};
+use crate::engine::sink::{Sink, check_assignable, in_column};
 use crate::engine::source::Sources;
 use crate::sql::{Insert, Parsed, ast};
 use crate::{Error, Result, Session};
 
 pub(super) async fn describe(session: &Session, parsed: &Parsed, insert: &Insert) -> Result<Inferred> {
-    let table = sink::target(session, &insert.table).await?;
+    let table = target::open(session, &insert.table).await?;
     let fixed = partition::resolve(session, &table, &insert.partition)?;
     if let Some(values) = direct_values(parsed, insert) {
         let (context, sources) = (session.context(), Sources::default());
@@ -47,7 +48,7 @@ pub(super) async fn execute(session: &Session, parsed: &Parsed, insert: &Insert,
     if bound.row_count() == 0 {
         return Ok(0);
     }
-    sink::rerun_on_conflict(session, &insert.table, |table| attempt(session, parsed, insert, bound, table)).await
+    target::rerun_on_conflict(session, &insert.table, |table| attempt(session, parsed, insert, bound, table)).await
 }
 
 async fn attempt(session: &Session, parsed: &Parsed, insert: &Insert, bound: &Bound, table: Table) -> Result<u64> {
@@ -66,11 +67,16 @@ async fn attempt(session: &Session, parsed: &Parsed, insert: &Insert, bound: &Bo
         let batches: Vec<_> = bound.0.iter().map(batch).collect();
         return sink.write(writer, stream::iter(batches).boxed()).await;
     }
-    let (rows, sources) = query::execute(session, parsed, &insert.query, bound.clone()).await?;
+    let Started { rows, sources, distributed } = query::execute(session, parsed, &insert.query, bound.clone()).await?;
     let sink = sink(session, insert, &table, fixed, Some(&rows.schema))?;
     sink.check(&rows.schema)?;
     if let Some(snapshot) = sources.snapshot_read(&table) {
         writer.depend_on(snapshot);
+    }
+    if let Some(query) = distributed
+        && query.write(&sink, &mut writer).await?
+    {
+        return Ok(writer.commit().await?);
     }
     sink.write(writer, rows.stream).await
 }

@@ -6,12 +6,11 @@ mod create_as;
 pub(crate) mod ddl;
 pub(crate) mod ingest;
 mod insert;
-mod nested_names;
 mod parameters;
 mod partition;
 mod query;
 mod settings;
-mod sink;
+mod target;
 mod view;
 
 use arrow::array::RecordBatch;
@@ -62,7 +61,7 @@ pub(crate) async fn describe(session: &Session, parsed: &Parsed) -> Result<(Opti
 pub(crate) async fn execute(session: &Session, parsed: &Parsed, parameters: &[RecordBatch]) -> Result<Outcome> {
     let bound = Bound::new(parsed, parameters)?;
     Ok(match &parsed.statement {
-        Statement::Query(body) => Outcome::Rows(query::execute(session, parsed, body, bound).await?.0),
+        Statement::Query(body) => Outcome::Rows(query::execute(session, parsed, body, bound).await?.rows),
         Statement::Explain { analyze, query: body } => {
             Outcome::Rows(query::explain(session, parsed, body, &bound, *analyze).await?)
         }

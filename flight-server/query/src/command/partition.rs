@@ -4,7 +4,7 @@ use paimon_storage::Table;
 use paimon_storage::spec::{Datum, find_field};
 use paimon_storage::write::PartitionSpec;
 
-use super::sink;
+use super::target;
 use crate::sql::ddl;
 use crate::{Error, Result, Session};
 
@@ -32,7 +32,7 @@ pub(super) fn resolve(session: &Session, table: &Table, clause: &ddl::PartitionS
 }
 
 pub(super) async fn truncate(session: &Session, name: &[String], clause: &ddl::PartitionSpec) -> Result<()> {
-    let table = sink::target(session, name).await?;
+    let table = target::open(session, name).await?;
     let partitions = resolve(session, &table, clause)?;
     if let Some((name, _)) = clause.iter().find(|(_, value)| value.is_none()) {
         return Err(Error::invalid(format!("Partition column `{name}` needs a value")));

@@ -15,7 +15,7 @@ use crate::engine::feed::Delivery;
 use crate::engine::source::Sources;
 use crate::engine::types;
 use crate::sql::{Parsed, Statement, ast};
-use crate::{Result, Rows, Session};
+use crate::{Result, Rows, Session, cluster};
 
 pub(super) async fn describe(session: &Session, parsed: &Parsed, query: &ast::Query) -> Result<(SchemaRef, Inferred)> {
     let context = session.context();
@@ -24,27 +24,37 @@ pub(super) async fn describe(session: &Session, parsed: &Parsed, query: &ast::Qu
     Ok((binder.query(query)?.schema(), inferred(&binder, parsed)))
 }
 
+pub(super) struct Started {
+    pub rows: Rows,
+    pub sources: Arc<Sources>,
+    /// Set if `rows` come from the workers, which can also write them.
+    pub distributed: Option<cluster::Query>,
+}
+
 /// The results for all rows of parameters, one after another and from the same snapshots.
-pub(super) async fn execute(
-    session: &Session,
-    parsed: &Parsed,
-    query: &ast::Query,
-    bound: Bound,
-) -> Result<(Rows, Arc<Sources>)> {
-    let Some(first) = bound.0.first().map(|batch| Parameters::Row(batch, 0)) else {
-        let (schema, _) = describe(session, parsed, query).await?;
-        return Ok((Rows::from_batch(RecordBatch::new_empty(schema)), Arc::default()));
+pub(super) async fn execute(session: &Session, parsed: &Parsed, query: &ast::Query, bound: Bound) -> Result<Started> {
+    let Some(batch) = bound.0.first() else {
+        let rows = Rows::from_batch(RecordBatch::new_empty(describe(session, parsed, query).await?.0));
+        return Ok(Started { rows, sources: Arc::default(), distributed: None });
     };
-    let context = session.context();
+    let (context, first) = (session.context(), Parameters::Row(batch, 0));
     let sources = Arc::new(Sources::load(session, &context, query, &parsed.hints, first).await?);
     let relation = Binder::new(&context, &sources, first).query(query)?;
     if !matches!(parsed.statement, Statement::Query(_)) {
         Delivery::of(&relation.plan)?.refuse_following("A statement that writes")?;
     }
-    let mut rows = session.executor().rows(relation).await?;
+    let (executor, mut distributed) = (session.executor(), None);
+    let mut rows = match session.cluster().filter(|_| bound.row_count() == 1) {
+        Some(cluster) => {
+            let planned = executor.prepare(relation.plan.clone(), relation.schema()).await?;
+            distributed = cluster.query(&planned, || cluster::Statement::new(parsed, &context, &sources, batch))?;
+            distributed.clone().map_or_else(|| executor.start(planned), |query| Ok(query.rows()))?
+        }
+        None => executor.rows(relation).await?,
+    };
     session.report(&rows.progress);
     if bound.row_count() == 1 {
-        return Ok((rows, sources));
+        return Ok(Started { rows, sources, distributed });
     }
     if rows.progress.is_endless() {
         bound.only_row("A query that follows a feed")?;
@@ -65,7 +75,7 @@ pub(super) async fn execute(
     });
     let schema = rows.schema.clone();
     rows.stream = rows.stream.chain(results.try_flatten().map(move |batch| conform(&batch?, &schema))).boxed();
-    Ok((rows, sources))
+    Ok(Started { rows, sources, distributed })
 }
 
 pub(super) fn columns_schema() -> SchemaRef {
@@ -101,15 +111,29 @@ pub(super) async fn explain(
     if analyze {
         Delivery::of(&relation.plan)?.refuse_following("EXPLAIN ANALYZE")?;
     }
-    let plan = session.executor().plan(&relation.plan).await?;
-    let Rows { stream: mut batches, progress, .. } = session.executor().run(plan.clone(), relation.schema());
-    let text = async move {
+    let planned = session.executor().prepare(relation.plan.clone(), relation.schema()).await?;
+    let distributed = match (session.cluster(), parameters) {
+        (Some(cluster), Parameters::Row(row, _)) => {
+            cluster.query(&planned, || cluster::Statement::new(parsed, &context, &sources, row))?
+        }
+        _ => None,
+    };
+    let plan = planned.physical;
+    let Rows { stream: mut batches, progress, .. } = session.executor().run(plan.clone(), planned.schema);
+    let local = async move {
         while analyze && batches.try_next().await?.is_some() {}
         let display = match analyze {
             true => DisplayableExecutionPlan::with_metrics(plan.as_ref()).set_metric_types(vec![MetricType::Summary]),
             false => DisplayableExecutionPlan::new(plan.as_ref()),
         };
-        let text = StringArray::from(vec![display.indent(false).to_string()]);
+        Result::<_>::Ok(display.indent(false).to_string())
+    };
+    let text = async move {
+        let stages = match distributed {
+            Some(query) => query.explain(analyze).await?,
+            None => None,
+        };
+        let text = StringArray::from(vec![if let Some(stages) = stages { stages } else { local.await? }]);
         Ok(RecordBatch::try_new(plan_schema(), vec![Arc::new(text)])?)
     };
     Ok(Rows { schema: plan_schema(), stream: stream::once(text).boxed(), progress })

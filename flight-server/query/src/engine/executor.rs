@@ -23,11 +23,29 @@ use futures::{StreamExt, TryStreamExt, stream};
 
 use super::bind::Relation;
 use super::feed::Delivery;
+use super::joins;
 use super::kernels::cast::{CastMode, Caster};
 use super::memory::{SpillingPool, unless_out_of_memory};
 use super::scan::PaimonScanExec;
 use super::zone::Zone;
 use crate::{Error, Progress, Result, Rows};
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(crate) enum Joins {
+    Hashing,
+    /// Slower, but it can spill.
+    Sorting,
+}
+
+/// A query that is ready to run in this process.
+#[derive(Clone)]
+pub(crate) struct Planned {
+    pub logical: LogicalPlan,
+    pub physical: Arc<dyn ExecutionPlan>,
+    /// What the client was promised.
+    pub schema: SchemaRef,
+    pub delivery: Delivery,
+}
 
 pub(crate) struct Executor {
     full: SessionState,
@@ -35,7 +53,6 @@ pub(crate) struct Executor {
     light: SessionState,
     /// For plans that pass a change feed on: one partition, and no row waits for a batch to fill.
     ordered: SessionState,
-    /// Joins by sorting, which can spill. A hash join cannot.
     sorting: Arc<SessionState>,
     task: Arc<TaskContext>,
 }
@@ -59,10 +76,20 @@ impl Executor {
             // Its filter ignores aggregates of expressions, FILTER clauses and bounds that are still NULL, and so
             // drops rows that count.
             config.options_mut().optimizer.enable_aggregate_dynamic_filter_pushdown = false;
+            // An array by key beats a hash table, unless it would be far larger than the processor's caches.
+            config.options_mut().execution.perfect_hash_join_small_build_threshold = 1 << 18;
+            config.options_mut().execution.perfect_hash_join_min_key_density = 0.02;
+            for pair in std::env::var("TUNE").unwrap_or_default().split(',') {
+                // TUNE
+                if let Some((key, value)) = pair.split_once('=') {
+                    let _ = config.options_mut().set(key, value);
+                } // TUNE
+            } // TUNE
             SessionStateBuilder::new().with_config(config).with_runtime_env(runtime.clone())
         };
         let full = builder(3)
             .with_optimizer_rules(super::rules::optimizer_rules())
+            .with_physical_optimizer_rules(super::rules::physical_rules())
             .with_aggregate_functions(datafusion::functions_aggregate::all_default_aggregate_functions())
             .build();
         let mut sorting = full.clone();
@@ -91,6 +118,10 @@ impl Executor {
         self.task.memory_pool().reserved()
     }
 
+    pub fn state(&self, joins: Joins) -> &SessionState {
+        if joins == Joins::Hashing { &self.full } else { &self.sorting }
+    }
+
     pub async fn plan(&self, plan: &LogicalPlan) -> Result<Arc<dyn ExecutionPlan>> {
         self.plan_for(plan, Delivery::of(plan)?).await
     }
@@ -104,31 +135,34 @@ impl Executor {
         plan_with(state, plan).await
     }
 
+    pub async fn prepare(&self, logical: LogicalPlan, schema: SchemaRef) -> Result<Planned> {
+        let delivery = Delivery::of(&logical)?;
+        Ok(Planned { physical: self.plan_for(&logical, delivery).await?, logical, schema, delivery })
+    }
+
     pub async fn rows(&self, relation: Relation) -> Result<Rows> {
         let schema = relation.schema();
         if let Some(literals) = literal_row(&relation.plan) {
             let columns = literals.into_iter().map(|literal| literal.to_array()).collect::<Result<_, _>>()?;
             return Ok(Rows::from_batch(conform_columns(columns, 1, &schema)?));
         }
-        let delivery = Delivery::of(&relation.plan)?;
-        let plan = self.plan_for(&relation.plan, delivery).await?;
-        Ok(match delivery {
-            Delivery::Following => Rows { progress: Progress::endless(), ..self.run(plan, schema) },
-            Delivery::Ordered => self.run(plan, schema),
-            Delivery::Unordered => self.run_or_spill(plan, relation)?,
-        })
+        self.start(self.prepare(relation.plan, schema).await?)
     }
 
-    /// Runs `plan`, or plans `relation` again with joins that spill if a hash join does not fit in memory.
-    pub fn run_or_spill(&self, plan: Arc<dyn ExecutionPlan>, relation: Relation) -> Result<Rows> {
-        let hashes = plan.exists(|node| Ok(node.is::<HashJoinExec>()))?;
-        let rows = self.run(plan, relation.schema());
-        if !hashes {
-            return Ok(rows);
-        }
-        let (sorting, schema) = (self.sorting.clone(), rows.schema.clone());
-        let by_sorting = async move { Ok(run(plan_with(&sorting, &relation.plan).await?, sorting.task_ctx(), schema)) };
-        Ok(unless_out_of_memory(rows, by_sorting))
+    /// Runs the plan, or plans again with joins that spill if a hash join does not fit in memory.
+    pub fn start(&self, Planned { logical, physical, schema, delivery }: Planned) -> Result<Rows> {
+        let hashes = physical.exists(|node| Ok(node.is::<HashJoinExec>()))?;
+        let rows = self.run(physical, schema.clone());
+        Ok(match delivery {
+            Delivery::Following => Rows { progress: Progress::endless(), ..rows },
+            Delivery::Unordered if hashes => {
+                let sorting = self.sorting.clone();
+                let by_sorting =
+                    async move { Ok(run(plan_with(&sorting, &logical).await?, sorting.task_ctx(), schema)) };
+                unless_out_of_memory(rows, by_sorting)
+            }
+            _ => rows,
+        })
     }
 
     pub fn run(&self, plan: Arc<dyn ExecutionPlan>, schema: SchemaRef) -> Rows {
@@ -136,13 +170,14 @@ impl Executor {
     }
 }
 
-async fn plan_with(state: &SessionState, plan: &LogicalPlan) -> Result<Arc<dyn ExecutionPlan>> {
-    let optimized = state.optimize(plan)?;
-    let physical = DefaultPhysicalPlanner::default().create_physical_plan(&optimized, state).await?;
+pub(crate) async fn plan_with(state: &SessionState, plan: &LogicalPlan) -> Result<Arc<dyn ExecutionPlan>> {
+    let optimized = joins::arrange(state.optimize(plan)?, state).await?;
+    let planner = DefaultPhysicalPlanner::with_extension_planners(vec![Arc::new(joins::SizePlanner)]);
+    let physical = planner.create_physical_plan(&optimized, state).await?;
     Ok(physical.transform_up(|node| Ok(yield_after_join(node)))?.data)
 }
 
-fn run(plan: Arc<dyn ExecutionPlan>, task: Arc<TaskContext>, schema: SchemaRef) -> Rows {
+pub(crate) fn run(plan: Arc<dyn ExecutionPlan>, task: Arc<TaskContext>, schema: SchemaRef) -> Rows {
     let (measured, promised) = (plan.clone(), schema.clone());
     let batches = stream::once(async move { execute_stream(plan, task) }).try_flatten().map_err(Error::from);
     let stream = batches.map(move |batch| conform(&batch?, &promised)).boxed();

@@ -35,6 +35,10 @@ impl Catalogs {
         self.0.iter().map(|entry| entry.catalog.name())
     }
 
+    pub fn all(&self) -> Vec<Arc<dyn Catalog>> {
+        self.0.iter().map(|entry| entry.catalog.clone()).collect()
+    }
+
     pub fn find(&self, name: &str) -> Result<Arc<dyn Catalog>> {
         let found = self.0.iter().find(|entry| same_name(entry.catalog.name(), name));
         found.map(|entry| entry.catalog.clone()).ok_or_else(|| {

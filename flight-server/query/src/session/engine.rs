@@ -15,10 +15,9 @@ use super::conf::Conf;
 use super::settings::Settings;
 use super::transaction::AllTransactions;
 use crate::activity::Activity;
+use crate::cluster::{self, Cluster, Compactions};
 use crate::engine::executor::Executor;
-use crate::{Access, Load, Privilege, Result, Supervision};
-
-const DEFAULT_MEMORY_LIMIT: usize = 4 << 30;
+use crate::{Access, ClusterConfig, Load, Network, Privilege, Result, Supervision};
 
 #[derive(Clone, Default)]
 pub struct EngineConfig {
@@ -26,19 +25,22 @@ pub struct EngineConfig {
     pub warehouse: String,
     /// Spark settings: `spark.sql.catalog.NAME.KEY` defines catalogs, and the rest are session defaults.
     pub conf: BTreeMap<String, String>,
-    /// Bytes that running queries may hold before they spill. The default is 4 GiB.
-    pub memory_limit: Option<usize>,
+    /// Bytes that running queries may hold before they spill.
+    pub query_memory: usize,
     pub storage: StorageConfig,
     pub read_only: bool,
     pub supervision: Supervision,
     /// How long a transaction that holds files or snapshots may go without a statement.
     pub transaction_timeout: Option<Duration>,
+    /// Set for a coordinator.
+    pub cluster: Option<ClusterConfig>,
 }
 
 pub struct Engine {
     pub(super) catalogs: Catalogs,
     pub(super) defaults: Arc<Settings>,
     pub(super) executor: Arc<Executor>,
+    pub(super) cluster: Option<Arc<Cluster>>,
     pub(super) activity: Arc<Activity>,
     pub(super) read_only: bool,
     pub(super) transactions: AllTransactions,
@@ -62,17 +64,33 @@ impl Engine {
         let catalogs = Catalogs::new(catalogs);
         let first = catalogs.find(&defaults.catalog)?;
         (defaults.catalog, defaults.database) = (first.name().to_owned(), super::first_database(first.as_ref()));
-        let executor = Arc::new(Executor::new(config.memory_limit.unwrap_or(DEFAULT_MEMORY_LIMIT))?);
+        let executor = Arc::new(Executor::new(config.query_memory)?);
+        let mut cluster = None;
+        if let Some(config) = config.cluster {
+            let joined = cluster.insert(Cluster::join(config, executor.clone()).await?);
+            storage.employ(Compactions(Arc::downgrade(joined)));
+        }
         Ok(Arc::new(Self {
             catalogs,
             defaults: Arc::new(defaults),
             executor,
+            cluster,
             activity: Activity::new(config.supervision),
             read_only: config.read_only,
             transactions: AllTransactions::new(config.transaction_timeout),
             storage,
             turns: Default::default(),
         }))
+    }
+
+    /// The gRPC service of a worker with this engine's catalogs, caches and memory.
+    pub fn worker(&self, network: Arc<dyn Network>) -> datafusion_distributed::Worker {
+        cluster::worker(&self.executor, self.catalogs.all(), network)
+    }
+
+    /// How many workers answer, if this is a coordinator.
+    pub fn workers(&self) -> Option<usize> {
+        self.cluster.as_ref().map(|cluster| cluster.workers())
     }
 
     /// Fails the queries that follow a change feed, which would otherwise never end.

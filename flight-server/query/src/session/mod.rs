@@ -28,6 +28,7 @@ pub(crate) use transaction::Role;
 pub use transaction::Transaction;
 
 use crate::activity::{Presence, Running};
+use crate::cluster::Cluster;
 use crate::command::ingest::{self, Ingest};
 use crate::engine::bind::{Binder, Context, Parameters};
 use crate::engine::executor::Executor;
@@ -176,6 +177,10 @@ impl Session {
 
     pub(crate) fn executor(&self) -> &Arc<Executor> {
         &self.engine.executor
+    }
+
+    pub(crate) fn cluster(&self) -> Option<&Arc<Cluster>> {
+        self.engine.cluster.as_ref()
     }
 
     pub(crate) fn context(&self) -> Context {

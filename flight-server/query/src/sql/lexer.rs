@@ -10,7 +10,7 @@ use crate::{Error, Result};
 const MAX_PARAMETERS: usize = 65_535;
 const MAX_TOKENS: usize = 2_000_000;
 
-#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+#[derive(Debug, Clone, Copy, PartialEq, Eq, serde::Serialize, serde::Deserialize)]
 pub(crate) enum Escapes {
     /// Spark's default: a backslash escapes the next character.
     Backslash,

@@ -16,11 +16,10 @@ mod view;
 
 pub(crate) use datafusion::sql::sqlparser::ast;
 pub(crate) use datafusion::sql::sqlparser::tokenizer::Location;
-use datafusion::sql::sqlparser::tokenizer::{Token, TokenWithSpan};
 pub(crate) use dialect::{cast_type, parse_schema};
 pub(crate) use lexer::Escapes;
 pub(crate) use parser::{name_parts, parse_expression, parse_name};
-pub(crate) use statement::{Call, Hint, Insert, Parsed, SessionChange, Statement};
+pub(crate) use statement::{Call, Hint, Insert, Parsed, SessionChange, Statement, Text};
 pub(crate) use transaction::{Control, Modes};
 pub(crate) use view::CreateView;
 
@@ -36,13 +35,14 @@ pub(crate) fn parse(text: &str, escapes: Escapes) -> Result<Parsed> {
             MAX_STATEMENT_BYTES >> 20
         )));
     }
+    let source = Text { sql: text.into(), escapes };
     if let Some(statement) = setting::parse(text)? {
-        return Ok(Parsed { statement, hints: Vec::new(), parameters: Vec::new() });
+        return Ok(Parsed { statement, hints: Vec::new(), parameters: Vec::new(), text: source });
     }
     let read = |escapes| {
         let mut lexed = lexer::tokenize(text, escapes)?;
         let string_ends = std::mem::take(&mut lexed.string_ends);
-        Ok::<_, Error>((parser::parse(lexed)?, string_ends))
+        Ok::<_, Error>((parser::parse(lexed, source.clone())?, string_ends))
     };
     let chosen = read(escapes);
     // Only a backslash before a quote can move the end of a string.
@@ -72,9 +72,6 @@ pub(crate) fn parse(text: &str, escapes: Escapes) -> Result<Parsed> {
 
 /// `SELECT * FROM` the table of this name.
 pub(crate) fn select_all(table: &[String]) -> Result<Parsed> {
-    let name = table.iter().map(|part| Token::make_word(part, Some('`')));
-    let start = [Token::make_keyword("SELECT"), Token::Mul, Token::make_keyword("FROM")];
-    let tokens =
-        start.into_iter().chain(itertools::intersperse(name, Token::Period)).map(TokenWithSpan::wrap).collect();
-    parser::parse(lexer::Lexed { tokens, ..Default::default() })
+    let name = table.iter().map(|part| format!("`{}`", part.replace('`', "``")));
+    parse(&format!("SELECT * FROM {}", itertools::join(name, ".")), Escapes::None)
 }

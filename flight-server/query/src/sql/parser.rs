@@ -65,7 +65,7 @@ const ACCEPTED: &[&str] = &[
     "WITH",
 ];
 
-pub(super) fn parse(lexed: Lexed) -> Result<Parsed> {
+pub(super) fn parse(lexed: Lexed, text: super::Text) -> Result<Parsed> {
     let Lexed { mut tokens, hints, parameters, backslash_escapes, .. } = lexed;
     tokens::check_depth(&tokens)?;
     tokens::settle_double_quotes(&mut tokens, backslash_escapes)?;
@@ -83,7 +83,7 @@ pub(super) fn parse(lexed: Lexed) -> Result<Parsed> {
             _ => Ok(parser.expected_ref("the end of the statement", parser.peek_token_ref())?),
         }
     })?;
-    Ok(Parsed { statement, hints, parameters })
+    Ok(Parsed { statement, hints, parameters, text })
 }
 
 fn statement(parser: &mut Parser) -> Result<Statement> {

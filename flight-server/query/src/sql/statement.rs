@@ -1,8 +1,10 @@
 //! What a statement says, before any name is looked up.
 
+use std::sync::Arc;
+
 use super::change::Change;
 use super::ddl::{CreateTable, Ddl, PartitionSpec};
-use super::{CreateView, Location, ast};
+use super::{CreateView, Escapes, Location, ast};
 
 #[derive(Debug)]
 pub(crate) struct Parsed {
@@ -10,6 +12,14 @@ pub(crate) struct Parsed {
     pub hints: Vec<Hint>,
     /// The names of the parameters, in binding order. The tree spells each as `$1`, `$2` and so on.
     pub parameters: Vec<String>,
+    pub text: Text,
+}
+
+/// What was parsed.
+#[derive(Debug, Clone, serde::Serialize, serde::Deserialize)]
+pub(crate) struct Text {
+    pub sql: Arc<str>,
+    pub escapes: Escapes,
 }
 
 /// `/*+ OPTIONS('key' = 'value') */`
@@ -51,6 +61,17 @@ pub(crate) enum Statement {
     ShowSettings(Option<String>),
     Session(SessionChange),
     Transaction(super::Control),
+}
+
+impl Statement {
+    /// The query whose rows it returns, explains or writes.
+    pub fn query(&self) -> Option<&ast::Query> {
+        match self {
+            Self::Query(query) | Self::Explain { query, .. } | Self::CreateAs { query, .. } => Some(query),
+            Self::Insert(insert) => Some(&insert.query),
+            _ => None,
+        }
+    }
 }
 
 #[derive(Debug)]

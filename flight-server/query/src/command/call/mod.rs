@@ -18,7 +18,7 @@ use paimon_storage::names::{did_you_mean, same_name};
 use paimon_storage::spec::{Options, check_option, known_options, parse_duration};
 
 use super::parameters::Bound;
-use super::sink;
+use super::target;
 use crate::engine::bind::Binder;
 use crate::engine::source::Sources;
 use crate::sql::{Call, parse_name};
@@ -124,7 +124,7 @@ impl Arguments<'_> {
         let name = parse_name(&name.ok_or_else(|| Error::invalid("The procedure needs the argument `table`"))?)?;
         let session = self.session.fork();
         self.catalog.iter().try_for_each(|catalog| session.use_catalog(catalog))?;
-        let table = sink::target(&session, &name).await?;
+        let table = target::open(&session, &name).await?;
         Ok((session, name, table))
     }
 

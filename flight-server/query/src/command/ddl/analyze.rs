@@ -17,13 +17,13 @@ use paimon_storage::maintain::ColumnSummary;
 use paimon_storage::spec::{DataField, Datum, find_field};
 use paimon_storage::{Contents, TableView, features};
 
-use crate::command::sink;
+use crate::command::target;
 use crate::engine::scan::PaimonTable;
 use crate::{Error, Result, Session};
 
 /// `columns` is `None` for all.
 pub(super) async fn execute(session: &Session, name: &[String], columns: Option<&[String]>) -> Result<()> {
-    let table = sink::target(session, name).await?;
+    let table = target::open(session, name).await?;
     features::check_write(table.schema())?;
     let all = &table.schema().fields;
     let chosen: Vec<usize> = match columns {

@@ -2,16 +2,16 @@
 
 use std::sync::Arc;
 
-use arrow::datatypes::{DataType, Field, Schema};
+use arrow::datatypes::{DataType, Field};
 use datafusion::catalog::TableProvider;
 use datafusion::common::{Column, DFSchema, ScalarValue, TableReference};
 use datafusion::datasource::provider_as_source;
-use datafusion::functions_table::generate_series::{GenSeriesArgs, GenerateSeriesTable};
 use datafusion::logical_expr::{EmptyRelation, LogicalPlan, LogicalPlanBuilder};
 use paimon_storage::names::same_name;
 
 use super::generate::generator_name;
 use super::{Attribute, Binder, Parameters, Relation, Scope, excerpt};
+use crate::engine::scan::Range;
 use crate::engine::source::{Found, plain_arguments, reads_table};
 use crate::sql::ast::PivotValueSource::List;
 use crate::sql::{ast, name_parts};
@@ -141,8 +141,6 @@ impl Binder<'_> {
             [start, end, step] | [start, end, step, _] if step != 0 => (start, end, step),
             _ => return Err(Error::invalid("Expected range([start,] end [, step]), with a step other than 0")),
         };
-        let schema = Arc::new(Schema::new(vec![Field::new("id", DataType::Int64, false)]));
-        let series = GenSeriesArgs::Int64Args { start, end, step, include_end: false, name: "range" };
-        self.scan("range", Arc::new(GenerateSeriesTable::new(schema, series)))
+        self.scan("range", Arc::new(Range::new(start, end, step)))
     }
 }

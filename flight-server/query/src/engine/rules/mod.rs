@@ -8,8 +8,20 @@ use std::sync::Arc;
 use datafusion::optimizer::extract_equijoin_predicate::ExtractEquijoinPredicate;
 use datafusion::optimizer::push_down_filter::PushDownFilter;
 use datafusion::optimizer::{Optimizer, OptimizerRule};
+use datafusion::physical_optimizer::PhysicalOptimizerRule;
+use datafusion::physical_optimizer::join_selection::JoinSelection;
+use datafusion::physical_optimizer::optimizer::PhysicalOptimizer;
+
+use super::joins::ChooseSides;
 
 type Rule = Arc<dyn OptimizerRule + Send + Sync>;
+
+pub(super) fn physical_rules() -> Vec<Arc<dyn PhysicalOptimizerRule + Send + Sync>> {
+    let mut rules = PhysicalOptimizer::new().rules;
+    rules.retain(|rule| rule.name() != JoinSelection::new().name());
+    rules.insert(0, Arc::new(ChooseSides));
+    rules
+}
 
 pub(super) fn optimizer_rules() -> Vec<Rule> {
     let guarded: [Rule; 2] = [

@@ -31,8 +31,6 @@ use parking_lot::Mutex;
 
 use super::filter::ExprFilter;
 
-/// Fewer rows than this are not worth another task.
-const ROWS_PER_PARTITION: usize = 32_768;
 /// The share of rows that a filter is taken to keep, as elsewhere in DataFusion: one in this many.
 const ASSUMED_SELECTIVITY: usize = 5;
 /// The bytes of a value whose type has no fixed width.
@@ -51,14 +49,13 @@ pub struct PaimonScanExec {
 }
 
 impl PaimonScanExec {
-    pub(super) fn new(
+    pub(crate) fn new(
         scan: Scan,
         filters: Vec<Arc<ExprFilter>>,
-        max_partitions: usize,
+        partitions: usize,
         analyzed: Option<Arc<TableStatistics>>,
     ) -> Self {
         let estimate = scan.estimated_rows();
-        let partitions = estimate.div_ceil(ROWS_PER_PARTITION).clamp(1, max_partitions.max(1));
         // The table may have grown since it was analyzed, so only shares are taken from then.
         let expected = analyzed
             .as_ref()
@@ -87,6 +84,14 @@ impl PaimonScanExec {
         }
     }
 
+    pub(crate) fn scan(&self) -> &Scan {
+        &self.scan
+    }
+
+    pub(crate) fn filters(&self) -> &[Arc<ExprFilter>] {
+        &self.filters
+    }
+
     /// The stored rows dealt with so far, and all that there are to deal with.
     pub fn progress(&self) -> (u64, u64) {
         let metrics = self.scan.metrics();
@@ -95,7 +100,7 @@ impl PaimonScanExec {
 
     /// The same scan with more filters, not yet run.
     fn with_filters(&self, added: Vec<Arc<ExprFilter>>) -> Arc<dyn ExecutionPlan> {
-        let scan = self.scan.with_filters(added.iter().map(|filter| filter.clone() as Arc<dyn RowFilter>));
+        let scan = self.scan.with_filters(ExprFilter::erased(&added));
         let mut node = Self::new(scan, [self.filters.clone(), added].concat(), 1, self.analyzed.clone());
         node.properties = self.properties.clone();
         Arc::new(node)
@@ -117,7 +122,7 @@ impl fmt::Debug for PaimonScanExec {
 }
 
 impl DisplayAs for PaimonScanExec {
-    fn fmt_as(&self, format: DisplayFormatType, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+    fn fmt_as(&self, _: DisplayFormatType, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let mut facts = vec![
             format!("table={}", self.scan.table().name()),
             format!("columns=[{}]", self.scan.schema().fields().iter().map(|field| field.name()).join(", ")),
@@ -129,13 +134,7 @@ impl DisplayAs for PaimonScanExec {
         if let Some(rows) = self.rows.get_value().filter(|_| self.analyzed.is_some()) {
             facts.push(format!("rows_expected={rows}"));
         }
-        if !self.filters.is_empty() {
-            facts.push(format!("filters=[{}]", self.filters.iter().map(|filter| &filter.original).join(", ")));
-        }
-        match format {
-            DisplayFormatType::TreeRender => f.write_str(&facts.join("\n")),
-            _ => write!(f, "PaimonScan: {}", facts.join(", ")),
-        }
+        write!(f, "PaimonScan: {}{}", facts.join(", "), ExprFilter::list(&self.filters))
     }
 }
 
@@ -164,12 +163,7 @@ impl ExecutionPlan for PaimonScanExec {
         &self,
         visit: &mut dyn FnMut(&Arc<dyn PhysicalExpr>) -> Result<TreeNodeRecursion>,
     ) -> Result<TreeNodeRecursion> {
-        for filter in &self.filters {
-            if visit(&filter.original)? == TreeNodeRecursion::Stop {
-                return Ok(TreeNodeRecursion::Stop);
-            }
-        }
-        Ok(TreeNodeRecursion::Continue)
+        ExprFilter::visit(&self.filters, visit)
     }
 
     /// Takes the filters that joins and top-k sorts tighten as they run. They stay only hints.

@@ -6,7 +6,7 @@ use arrow::array::{ArrayRef, BooleanArray, RecordBatch, RecordBatchOptions};
 use arrow::datatypes::{Schema, SchemaRef};
 use datafusion::common::Result;
 use datafusion::common::cast::as_boolean_array;
-use datafusion::common::tree_node::{Transformed, TreeNode};
+use datafusion::common::tree_node::{Transformed, TreeNode, TreeNodeRecursion};
 use datafusion::logical_expr::Operator;
 use datafusion::physical_expr::PhysicalExpr;
 use datafusion::physical_expr::expressions::{
@@ -18,15 +18,14 @@ use paimon_storage::read::RowFilter;
 use paimon_storage::scan::Predicate;
 
 use super::predicate::Translator;
-use crate::ErrorKind;
 
 #[derive(Debug)]
-pub(super) struct ExprFilter {
+pub(crate) struct ExprFilter {
     /// As it was handed over.
     pub original: Arc<dyn PhysicalExpr>,
     /// The same, over `schema`, which holds only the columns that it reads.
-    expr: Arc<dyn PhysicalExpr>,
-    schema: SchemaRef,
+    pub expr: Arc<dyn PhysicalExpr>,
+    pub schema: SchemaRef,
     columns: Vec<usize>,
     harmless: bool,
     dynamic: bool,
@@ -54,6 +53,30 @@ impl ExprFilter {
             dynamic,
             original,
         }))
+    }
+
+    pub fn erased(filters: &[Arc<Self>]) -> Vec<Arc<dyn RowFilter>> {
+        filters.iter().map(|filter| filter.clone() as Arc<dyn RowFilter>).collect()
+    }
+
+    /// The end of a scan's line in a plan.
+    pub fn list(filters: &[Arc<Self>]) -> String {
+        match filters {
+            [] => String::new(),
+            _ => format!(", filters=[{}]", filters.iter().map(|filter| &filter.expr).join(", ")),
+        }
+    }
+
+    pub fn visit(
+        filters: &[Arc<Self>],
+        visit: &mut dyn FnMut(&Arc<dyn PhysicalExpr>) -> Result<TreeNodeRecursion>,
+    ) -> Result<TreeNodeRecursion> {
+        for filter in filters {
+            if visit(&filter.original)? == TreeNodeRecursion::Stop {
+                return Ok(TreeNodeRecursion::Stop);
+            }
+        }
+        Ok(TreeNodeRecursion::Continue)
     }
 
     fn try_evaluate(&self, columns: Vec<ArrayRef>, rows: usize) -> Result<BooleanArray> {
@@ -92,16 +115,7 @@ impl RowFilter for ExprFilter {
     }
 
     fn evaluate(&self, columns: Vec<ArrayRef>, rows: usize) -> paimon_storage::Result<BooleanArray> {
-        self.try_evaluate(columns, rows).map_err(|error| {
-            let error = crate::Error::from(error);
-            let kind = match error.kind() {
-                ErrorKind::Unimplemented => paimon_storage::ErrorKind::Unsupported,
-                ErrorKind::ResourceExhausted => paimon_storage::ErrorKind::ResourceExhausted,
-                ErrorKind::Internal => paimon_storage::ErrorKind::Internal,
-                _ => paimon_storage::ErrorKind::InvalidInput,
-            };
-            paimon_storage::Error::new(kind, error)
-        })
+        Ok(self.try_evaluate(columns, rows).map_err(crate::Error::from)?)
     }
 
     fn is_harmless(&self) -> bool {

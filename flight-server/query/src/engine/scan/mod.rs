@@ -3,6 +3,7 @@
 mod exec;
 mod filter;
 mod predicate;
+mod range;
 mod system;
 
 use std::sync::{Arc, OnceLock};
@@ -16,11 +17,24 @@ use datafusion::logical_expr::expr_rewriter::unnormalize_col;
 use datafusion::logical_expr::{Expr, TableProviderFilterPushDown, TableType};
 use datafusion::physical_plan::ExecutionPlan;
 pub use exec::PaimonScanExec;
-use filter::ExprFilter;
+pub(crate) use filter::ExprFilter;
+use paimon_storage::maintain::Statistics;
 use paimon_storage::read::{RowFilter, RowId, Scan, ScanRequest};
 use paimon_storage::spec::arrow_schema;
 use paimon_storage::{Contents, TableView};
+pub(crate) use range::Range;
 pub use system::MetadataTable;
+
+/// A session's setting: fewer rows than this are not worth another partition.
+pub(crate) struct RowsPerPartition(usize);
+
+impl RowsPerPartition {
+    const USUAL: usize = 32_768;
+
+    pub fn at_most(rows: usize) -> Self {
+        Self(rows.clamp(1, Self::USUAL))
+    }
+}
 
 #[derive(Debug)]
 pub struct PaimonTable {
@@ -49,6 +63,37 @@ impl PaimonTable {
 
     pub fn planned_scan(&self) -> Option<&Scan> {
         self.planned.as_ref()?.get()
+    }
+
+    pub(crate) async fn plan_scan(
+        &self,
+        state: &dyn Session,
+        projection: Option<&Vec<usize>>,
+        filters: &[Expr],
+        limit: Option<usize>,
+    ) -> Result<(Scan, Vec<Arc<ExprFilter>>)> {
+        let all_columns: Vec<usize> = (0..self.schema.fields().len()).collect();
+        let schema = DFSchema::try_from(self.schema.clone())?;
+        let plan_filter = |filter: &Expr| {
+            let expr = state.create_physical_expr(unnormalize_col(filter.clone()), &schema)?;
+            ExprFilter::new(expr, &self.schema, &all_columns, false)
+        };
+        let mut filters: Vec<Arc<ExprFilter>> = filters.iter().map(plan_filter).collect::<Result<_>>()?;
+        // The rest keep their order, as one may guard another.
+        filters.sort_by_key(|filter| !filter.is_harmless());
+        let request = ScanRequest {
+            projection: projection.cloned().unwrap_or(all_columns),
+            filters: ExprFilter::erased(&filters),
+            limit,
+            row_ids: self.planned.is_some(),
+        };
+        Ok((self.view.scan(request).await.map_err(crate::Error::from)?, filters))
+    }
+
+    /// What `ANALYZE TABLE` found. It only guides the plan, so a query does without a file that it cannot read.
+    pub(crate) async fn analyzed(&self) -> Option<Arc<Statistics>> {
+        let Contents::Snapshot(Some(snapshot)) = &self.view.contents else { return None };
+        self.view.table.statistics(snapshot).await.ok().flatten()
     }
 }
 
@@ -81,22 +126,7 @@ impl TableProvider for PaimonTable {
         filters: &[Expr],
         limit: Option<usize>,
     ) -> Result<Arc<dyn ExecutionPlan>> {
-        let all_columns: Vec<usize> = (0..self.schema.fields().len()).collect();
-        let schema = DFSchema::try_from(self.schema.clone())?;
-        let plan_filter = |filter: &Expr| {
-            let expr = state.create_physical_expr(unnormalize_col(filter.clone()), &schema)?;
-            ExprFilter::new(expr, &self.schema, &all_columns, false)
-        };
-        let mut filters: Vec<Arc<ExprFilter>> = filters.iter().map(plan_filter).collect::<Result<_>>()?;
-        // The rest keep their order, as one may guard another.
-        filters.sort_by_key(|filter| !filter.is_harmless());
-        let request = ScanRequest {
-            projection: projection.cloned().unwrap_or(all_columns),
-            filters: filters.iter().map(|filter| filter.clone() as Arc<dyn RowFilter>).collect(),
-            limit,
-            row_ids: self.planned.is_some(),
-        };
-        let scan = self.view.scan(request).await.map_err(crate::Error::from)?;
+        let (scan, filters) = self.plan_scan(state, projection, filters, limit).await?;
         // A join that ran out of memory is planned again, and its row ids must mean what they did.
         let files = |scan: &Scan| scan.plan().files().map(|file| file.entry.file.file_name.clone()).collect::<Vec<_>>();
         if self
@@ -106,13 +136,10 @@ impl TableProvider for PaimonTable {
         {
             return Err(crate::Error::internal("The target of a change was planned in two ways").into());
         }
-        let partitions = if self.in_stored_order { 1 } else { state.config().target_partitions() };
-        let analyzed = match &self.view.contents {
-            // Statistics only guide the plan, so a query does without a file that it cannot read.
-            Contents::Snapshot(Some(snapshot)) => self.view.table.statistics(snapshot).await.ok().flatten(),
-            _ => None,
-        };
-        Ok(Arc::new(PaimonScanExec::new(scan, filters, partitions, analyzed)))
+        let most = if self.in_stored_order { 1 } else { state.config().target_partitions() };
+        let each = state.config().get_extension::<RowsPerPartition>().map_or(RowsPerPartition::USUAL, |rows| rows.0);
+        let partitions = scan.estimated_rows().div_ceil(each).clamp(1, most.max(1));
+        Ok(Arc::new(PaimonScanExec::new(scan, filters, partitions, self.analyzed().await)))
     }
 }
 

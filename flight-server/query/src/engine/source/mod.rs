@@ -135,6 +135,11 @@ impl Sources {
         found.as_ref().map_err(Error::clone)
     }
 
+    /// Each name that stands for something, by where it stands.
+    pub fn iter(&self) -> impl Iterator<Item = (&Location, &Found)> {
+        self.found.iter().filter_map(|(at, found)| Some((at, found.as_ref().ok()?)))
+    }
+
     pub fn has_hint(&self, name: &ast::ObjectName) -> bool {
         self.hinted.contains(&location(name))
     }
@@ -145,6 +150,12 @@ impl Sources {
             Contents::Snapshot(snapshot) => Some(snapshot.clone()),
             _ => None,
         }
+    }
+}
+
+impl FromIterator<(Location, Found)> for Sources {
+    fn from_iter<I: IntoIterator<Item = (Location, Found)>>(found: I) -> Self {
+        Self { found: found.into_iter().map(|(at, found)| (at, Ok(found))).collect(), ..Self::default() }
     }
 }
 

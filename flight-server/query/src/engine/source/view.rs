@@ -9,7 +9,7 @@ use super::references::Reference;
 use super::{Loader, Sources};
 use crate::engine::bind::Context;
 use crate::engine::zone::Zone;
-use crate::sql::{self, Escapes, Hint, Statement, ast, name_parts};
+use crate::sql::{self, Escapes, Hint, Statement, Text, ast, name_parts};
 use crate::{Error, ErrorKind, Result};
 
 const MAX_VIEW_DEPTH: usize = 32;
@@ -19,6 +19,7 @@ pub(crate) struct View {
     /// The catalog, database and name, or the name alone for a temporary view.
     pub name: Arc<[String]>,
     pub query: Box<ast::Query>,
+    pub text: Text,
     hints: Vec<Hint>,
     pub columns: Vec<ViewColumn>,
     /// Where the query's names are looked up.
@@ -50,6 +51,7 @@ impl View {
         Ok(Self {
             name: name.into(),
             query,
+            text: parsed.text,
             hints: parsed.hints,
             columns: Vec::new(),
             catalog: catalog.to_owned(),

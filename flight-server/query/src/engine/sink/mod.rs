@@ -1,72 +1,29 @@
 //! Brings rows to a table's columns and types, and writes them as one commit. Every write ends here.
 
-use std::sync::Arc;
+mod nested_names;
 
 use arrow::array::{ArrayRef, RecordBatch, new_empty_array, new_null_array};
 use arrow::compute::is_null;
 use arrow::compute::kernels::zip::zip;
 use arrow::datatypes::{DataType, Schema};
 use futures::TryStreamExt;
+use nested_names::order_like;
 use paimon_storage::Table;
-use paimon_storage::history::branch_of_suffix;
-use paimon_storage::spec::{DataField, find_field};
-use paimon_storage::write::{PartitionSpec, Reruns, TableWriter};
+use paimon_storage::portable::Blob;
+use paimon_storage::spec::{BinaryRow, DataField, find_field};
+use paimon_storage::write::{PartitionSpec, TableWriter};
+use serde::{Deserialize, Serialize};
 
-use super::nested_names::order_like;
-use crate::engine::kernels::cast::{CastMode, Caster};
-use crate::engine::source::options::TUNING;
-use crate::engine::types;
-use crate::engine::zone::Zone;
-use crate::{BatchStream, Error, ErrorKind, Result, Session};
+use super::kernels::cast::{CastMode, Caster};
+use super::types;
+use super::zone::Zone;
+use crate::{BatchStream, Error, Result};
 
-/// The table that a statement writes, under the session's options.
-pub(super) async fn target(session: &Session, name: &[String]) -> Result<Table> {
-    let (catalog, name) = session.resolve_table(name)?;
-    let is_system = name.table.split_once('$').is_some_and(|(_, suffix)| branch_of_suffix(suffix).is_none());
-    if is_system || name.table.contains('/') {
-        return Err(Error::invalid(format!("`{}` can only be read: write to a table by its own name", name.table)));
-    }
-    let table = super::ddl::unless_view(catalog.as_ref(), &name, catalog.get_table(&name).await).await?;
-    let table = session.to_write(table, catalog.as_ref());
-    let mut options = session.table_options(&[catalog.name().to_owned(), name.database, name.table]);
-    options.retain(|key, _| TUNING.contains(&key.as_str()));
-    if options.is_empty() {
-        return Ok(table);
-    }
-    let mut schema = table.schema().as_ref().clone();
-    schema.options.0.extend(options);
-    Ok(table.with_schema(Arc::new(schema)))
-}
-
-/// Runs a write to the table `name` again while other writers get in its way.
-pub(super) async fn rerun_on_conflict<F: Future<Output = Result<u64>>>(
-    session: &Session,
-    name: &[String],
-    attempt: impl Fn(Table) -> F,
-) -> Result<u64> {
-    // There, a conflict is the whole transaction's.
-    if session.is_in_transaction() {
-        return Box::pin(attempt(target(session, name).await?)).await;
-    }
-    let mut reruns = Reruns::default();
-    loop {
-        let table = target(session, name).await?;
-        let error = match reruns.run(Box::pin(attempt(table.clone()))).await {
-            Err(error) if error.kind() == ErrorKind::DataLoss => table.disappearance().await.map_or(error, Error::from),
-            Err(error) => error,
-            done => return done,
-        };
-        if error.kind() != ErrorKind::Aborted || !reruns.lost(&table).await {
-            return Err(error);
-        }
-    }
-}
-
-pub(super) fn in_column(field: &DataField) -> impl Fn(Error) -> Error + use<'_> {
+pub(crate) fn in_column(field: &DataField) -> impl Fn(Error) -> Error + use<'_> {
     |error| error.context(format!("Cannot write column `{}`", field.name))
 }
 
-pub(super) fn check_assignable(from: &DataType, field: &DataField) -> Result<()> {
+pub(crate) fn check_assignable(from: &DataType, field: &DataField) -> Result<()> {
     let to = field.data_type.to_arrow();
     if !types::assignable(from, &to) {
         let message = format!("it is {}, and the value is {}", types::name(&to), types::name(from));
@@ -76,12 +33,22 @@ pub(super) fn check_assignable(from: &DataType, field: &DataField) -> Result<()>
 }
 
 /// Which of a table's columns the incoming rows fill.
-pub(super) struct Sink {
+pub(crate) struct Sink {
     table: Table,
     /// The position in the table of each incoming column.
     supplied: Vec<usize>,
     fixed: PartitionSpec,
     caster: Caster,
+    nested_by_name: bool,
+}
+
+/// The sink of an INSERT, for a worker.
+#[derive(Debug, Clone, Serialize, Deserialize)]
+pub(crate) struct SinkRules {
+    supplied: Vec<usize>,
+    fixed_columns: Vec<usize>,
+    fixed_values: Blob,
+    zone: String,
     nested_by_name: bool,
 }
 
@@ -149,7 +116,36 @@ impl Sink {
         Ok(fields)
     }
 
-    pub async fn write(&self, mut writer: TableWriter, mut batches: BatchStream) -> Result<u64> {
+    pub fn table(&self) -> &Table {
+        &self.table
+    }
+
+    pub fn rules(&self) -> Result<SinkRules> {
+        let (fixed_columns, values): (Vec<_>, Vec<_>) = self.fixed.0.iter().cloned().unzip();
+        let values = BinaryRow::encode(&values, &self.table.schema().types_of(&fixed_columns))?;
+        Ok(SinkRules {
+            supplied: self.supplied.clone(),
+            fixed_columns,
+            fixed_values: Blob(values.serialized().clone()),
+            zone: self.caster.zone.name().to_owned(),
+            nested_by_name: self.nested_by_name,
+        })
+    }
+
+    pub fn from_rules(table: &Table, rules: &SinkRules) -> Result<Self> {
+        let SinkRules { supplied, fixed_columns, fixed_values, zone, nested_by_name } = rules.clone();
+        let values = BinaryRow::from_serialized(fixed_values.0).decode(&table.schema().types_of(&fixed_columns))?;
+        let fixed = PartitionSpec(fixed_columns.into_iter().zip(values).collect());
+        let caster = Caster { zone: Zone::parse(&zone)?, mode: CastMode::Strict };
+        Ok(Self { table: table.clone(), supplied, fixed, caster, nested_by_name })
+    }
+
+    pub async fn write(&self, writer: TableWriter, batches: BatchStream) -> Result<u64> {
+        Ok(self.fill(writer, batches).await?.commit().await?)
+    }
+
+    /// Gives `writer` all rows, or aborts it.
+    pub async fn fill(&self, mut writer: TableWriter, mut batches: BatchStream) -> Result<TableWriter> {
         let written = async {
             while let Some(batch) = batches.try_next().await? {
                 writer.write(self.conform(&batch)?).await?;
@@ -157,7 +153,7 @@ impl Sink {
             Ok(())
         };
         match written.await {
-            Ok(()) => Ok(writer.commit().await?),
+            Ok(()) => Ok(writer),
             Err(error) => {
                 writer.abort().await;
                 Err(error)
