@@ -198,7 +198,12 @@ impl Sessions {
 
     fn resume(&self, token: Token, access: Access, client: Option<SocketAddr>) -> Result<Arc<State>> {
         let user = access.user().clone();
+        if let Some(state) = self.open.get(&user, token.id) {
+            state.session.set_access(access);
+            return Ok(state);
+        }
         let mut forgotten_before = self.forgotten_before.lock();
+        // Another call with the same token may have stored the session meanwhile.
         if let Some(state) = self.open.get(&user, token.id) {
             state.session.set_access(access);
             return Ok(state);
