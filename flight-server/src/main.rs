@@ -9,6 +9,7 @@ mod flight;
 mod limits;
 mod monitor;
 mod panics;
+mod procfs;
 mod registry;
 mod server;
 mod session;

@@ -3,7 +3,7 @@
 use std::fs;
 use std::path::Path;
 
-use crate::Fatal;
+use crate::{Fatal, procfs};
 
 /// Where the machine's memory is unknown.
 const FALLBACK_LIMIT: usize = 8 << 30;
@@ -42,16 +42,10 @@ pub fn divide(limit: Option<usize>, cache: Option<usize>, writes: Option<usize>)
 /// Most of a container, which is the server's alone, or half of a machine, which seldom is.
 fn default_limit() -> usize {
     let read = |path: &Path| fs::read_to_string(path).ok();
-    let machine = machine_bytes(read);
+    let machine = procfs::machine_bytes();
     // The first version of cgroups spells "no limit" as a huge number.
     let container = container_bytes(read).filter(|container| machine.is_none_or(|machine| *container < machine));
     container.map(|bytes| bytes / 10 * 9).or(machine.map(|bytes| bytes / 2)).unwrap_or(FALLBACK_LIMIT)
-}
-
-fn machine_bytes(read: impl Fn(&Path) -> Option<String>) -> Option<usize> {
-    let text = read(Path::new("/proc/meminfo"))?;
-    let kibibytes = text.lines().find_map(|line| line.strip_prefix("MemTotal:"))?.split_whitespace().next()?;
-    kibibytes.parse::<usize>().ok()?.checked_mul(1024)
 }
 
 /// The lowest limit of this process's control group and those above it, in either version of cgroups.

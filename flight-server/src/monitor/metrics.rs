@@ -10,6 +10,8 @@ use prometheus_client::metrics::gauge::ConstGauge;
 use prometheus_client::metrics::histogram::{Histogram, exponential_buckets};
 use prometheus_client::registry::Registry;
 
+use crate::procfs;
+
 type Labels = Vec<(&'static str, String)>;
 
 pub struct Metrics {
@@ -63,8 +65,8 @@ impl Metrics {
         if let Some(workers) = engine.workers() {
             ours.register("workers", "Workers that answer", ConstGauge::new(workers as i64));
         }
-        if let Some(bytes) = resident_bytes() {
-            registry.register("process_resident_memory_bytes", "Resident memory", ConstGauge::new(bytes));
+        if let Some(bytes) = procfs::resident_bytes() {
+            registry.register("process_resident_memory_bytes", "Resident memory", ConstGauge::new(bytes as i64));
         }
         if let Ok(files) = fs::read_dir("/proc/self/fd") {
             registry.register("process_open_fds", "Open files and sockets", ConstGauge::new(files.count() as i64));
@@ -72,10 +74,4 @@ impl Metrics {
         let mut page = String::new();
         text::encode(&mut page, &registry).map(|()| page)
     }
-}
-
-fn resident_bytes() -> Option<i64> {
-    let status = fs::read_to_string("/proc/self/status").ok()?;
-    let kibibytes = status.lines().find_map(|line| line.strip_prefix("VmRSS:"))?.split_whitespace().next()?;
-    Some(kibibytes.parse::<i64>().ok()? * 1024)
 }
