@@ -13,6 +13,7 @@ mod procfs;
 mod registry;
 mod server;
 mod session;
+mod toml_text;
 mod watched;
 
 use std::process::ExitCode;

@@ -10,6 +10,7 @@ use toml::{Table, Value};
 
 use super::secret;
 use crate::Fatal;
+use crate::toml_text::parse_toml;
 
 pub const USERS: &str = "users";
 pub const GROUPS: &str = "groups";
@@ -39,7 +40,7 @@ impl Users {
 
     pub fn parse(text: &str) -> Result<Self, Fatal> {
         let mut users = Self::default();
-        for (section, entries) in crate::cli::parse_toml(text)? {
+        for (section, entries) in parse_toml(text)? {
             let (principals, own_keys) = match section.as_str() {
                 USERS => (&mut users.users, &[PASSWORD, TOKENS, GROUPS][..]),
                 GROUPS => (&mut users.groups, &[][..]),

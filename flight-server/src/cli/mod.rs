@@ -14,7 +14,6 @@ use clap::{Args, Parser};
 use paimon_flight_client::{load, sql};
 
 use self::engine::EngineArgs;
-pub use self::settings::parse_toml;
 pub use self::target::Target;
 use self::user::UserArgs;
 use crate::Fatal;

@@ -12,6 +12,7 @@ use toml::{Table, Value};
 
 use super::NodeArgs;
 use crate::Fatal;
+use crate::toml_text::parse_toml;
 
 const VARIABLE_PREFIX: &str = "PAIMON_FLIGHT_";
 
@@ -29,14 +30,6 @@ pub fn read<A: Args>(name: &str, flags: Vec<OsString>, node: impl Fn(&A) -> &Nod
         Ok(A::from_arg_matches(&matches)?)
     };
     with_file().map_err(|error| format!("Cannot read the settings in {}: {error}", path.display()).into())
-}
-
-/// The error names the line but does not quote it, since it may hold a secret.
-pub fn parse_toml(text: &str) -> Result<Table, Fatal> {
-    text.parse().map_err(|error: toml::de::Error| {
-        let before = error.span().and_then(|span| text.get(..span.start)).unwrap_or_default();
-        format!("line {}: {}", before.matches('\n').count() + 1, error.message()).into()
-    })
 }
 
 fn first_line(error: &clap::Error) -> String {
