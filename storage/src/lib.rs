@@ -6,6 +6,7 @@ mod cache;
 pub mod catalog;
 mod commit;
 pub mod compact;
+mod cores;
 mod error;
 pub mod evolve;
 pub mod features;

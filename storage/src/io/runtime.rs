@@ -7,12 +7,13 @@ use std::sync::LazyLock;
 use futures::FutureExt;
 use tokio::runtime::{Builder, Handle, Runtime, RuntimeFlavor};
 
+use crate::cores::cores;
 use crate::{Error, Result};
 
 const MOST_THREADS: usize = 8;
 
 static RUNTIME: LazyLock<std::io::Result<Runtime>> = LazyLock::new(|| {
-    let threads = std::thread::available_parallelism().map_or(1, usize::from).min(MOST_THREADS);
+    let threads = cores().min(MOST_THREADS);
     Builder::new_multi_thread().worker_threads(threads).thread_name("store").enable_all().build()
 });
 

@@ -23,7 +23,7 @@ mod stage;
 mod stats;
 mod validate;
 
-use std::sync::{Arc, LazyLock};
+use std::sync::Arc;
 
 use arrow::array::RecordBatch;
 pub(crate) use budget::{Budget, array_bytes, batch_bytes};
@@ -42,6 +42,7 @@ pub(crate) use validate::validate_column;
 
 use crate::commit::{self, Change, Replaced, Work};
 pub use crate::commit::{FileEdits, PartitionSpec, Reruns};
+pub(crate) use crate::cores::cores;
 use crate::scan::Predicate;
 use crate::spec::{RowKind, Snapshot};
 use crate::transaction::{Added, Selection, Write};
@@ -222,9 +223,4 @@ impl Table {
         writer.replaced = Replaced::matching(self.schema(), partitions)?;
         writer.commit().await.map(drop)
     }
-}
-
-pub(crate) fn cores() -> usize {
-    static CORES: LazyLock<usize> = LazyLock::new(|| std::thread::available_parallelism().map_or(1, usize::from));
-    *CORES
 }

@@ -9,6 +9,7 @@ use indexmap::IndexMap;
 
 use super::{ManifestEntry, ManifestRecord};
 use crate::avro::{Decoder, Encoder, Header, Shape, damaged};
+use crate::cores::cores;
 use crate::spec::BinaryRow;
 use crate::{Error, Result};
 
@@ -44,7 +45,7 @@ impl Manifest {
         let locate_all = |stored: &[(i64, Bytes)]| -> Result<Vec<Block>> {
             stored.iter().map(|(count, block)| locate(header.decompress(block)?, *count, &shape)).collect()
         };
-        let mut shares = stored.chunks(stored.len().div_ceil(crate::write::cores()).max(BLOCKS_PER_THREAD));
+        let mut shares = stored.chunks(stored.len().div_ceil(cores()).max(BLOCKS_PER_THREAD));
         let located = std::thread::scope(|scope| {
             let first = shares.next().unwrap_or_default();
             let others: Vec<_> = shares.map(|share| scope.spawn(move || locate_all(share))).collect();
