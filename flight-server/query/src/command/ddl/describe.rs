@@ -8,10 +8,10 @@ use paimon_storage::catalog::{Database, Identifier, View};
 use paimon_storage::inspect::SYS_DATABASE;
 use paimon_storage::io::to_uri;
 use paimon_storage::names::{did_you_mean, same_name};
-use paimon_storage::spec::{DataField, TableSchema, TypeKind, find_field};
+use paimon_storage::spec::{DataField, TableSchema, find_field};
 
 use super::show::{Row, row};
-use crate::sql::ddl::{quote_name, quote_string, type_definition, type_name};
+use crate::sql::ddl::{default_literal, quote_name, quote_string, type_definition, type_name};
 use crate::{Error, ErrorKind, Result, Session, command, sql};
 
 /// What DESCRIBE names.
@@ -204,21 +204,4 @@ fn column_definition(field: &DataField) -> String {
     parts.extend(default_literal(field).map(|literal| format!("DEFAULT {literal}")));
     parts.extend(field.description.as_deref().map(|comment| format!("COMMENT {}", quote_string(comment))));
     parts.join(" ")
-}
-
-/// The column's default as SQL.
-pub(super) fn default_literal(field: &DataField) -> Option<String> {
-    let text = field.default_text()?;
-    let quoted = quote_string(text);
-    let number = text.parse::<f64>().is_ok_and(f64::is_finite);
-    Some(match field.data_type.kind {
-        TypeKind::Char(_) | TypeKind::VarChar(_) => quoted,
-        TypeKind::Boolean if text.parse::<bool>().is_ok() => text.to_owned(),
-        TypeKind::Date => format!("DATE {quoted}"),
-        TypeKind::Timestamp(_) => format!("TIMESTAMP_NTZ {quoted}"),
-        TypeKind::TimestampLtz(_) => format!("TIMESTAMP {}", quote_string(&format!("{text}Z"))),
-        TypeKind::Binary(_) | TypeKind::VarBinary(_) => format!("X'{:02X}'", text.bytes().format("")),
-        _ if number => text.to_owned(),
-        _ => quoted,
-    })
 }

@@ -3,7 +3,6 @@
 mod analyze;
 mod definition;
 mod describe;
-mod information_schema;
 mod partitions;
 mod show;
 mod tags;
@@ -15,7 +14,6 @@ use paimon_storage::Table;
 use paimon_storage::catalog::{Catalog, Identifier};
 
 pub(crate) use self::definition::{ingest_definition, table_definition};
-pub(crate) use self::information_schema::information_schema;
 use crate::engine::source::table_path;
 use crate::sql::ddl::Ddl;
 use crate::{Error, Outcome, Result, Rows, Session};

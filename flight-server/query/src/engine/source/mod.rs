@@ -3,6 +3,7 @@
 mod binlog;
 mod changes;
 pub(crate) mod derived;
+mod information_schema;
 pub(crate) mod options;
 mod references;
 mod stored;
@@ -18,6 +19,7 @@ use datafusion::catalog::TableProvider;
 use datafusion::common::ScalarValue;
 use datafusion::datasource::MemTable;
 use futures::future::BoxFuture;
+use information_schema::information_schema;
 use options::{ReadOptions, Version};
 use paimon_storage::history::branch_of_suffix;
 use paimon_storage::inspect::{SYS_DATABASE, Suffix};
@@ -32,7 +34,6 @@ pub(crate) use view::{Expansion, View, ViewColumn};
 use super::bind::{Binder, Context, Parameters};
 use super::scan::MetadataTable;
 use super::types;
-use crate::command::ddl::information_schema;
 use crate::sql::{Hint, Location, ast, name_parts, parse_name};
 use crate::{Error, ErrorKind, Privilege, Result, Session};
 
@@ -262,7 +263,8 @@ impl<'a> Loader<'a> {
                 return Err(Error::invalid("information_schema has no versions or options"));
             }
             let missing = || Error::not_found(format!("information_schema has no table `{table}`"));
-            let rows = information_schema(&self.session, catalog, table).await?.ok_or_else(missing)?;
+            let described = self.session.catalog(catalog)?;
+            let rows = information_schema(&*described, table).await?.ok_or_else(missing)?;
             return in_memory(vec![catalog.clone(), database.clone(), table.clone()].into(), rows);
         }
         if let [qualifier @ .., table] = &parts[..]

@@ -17,7 +17,7 @@ use paimon_storage::catalog::CreateMode;
 use paimon_storage::spec::{DataType, SchemaChange};
 
 pub(crate) use self::show::eat_describe_query;
-pub(crate) use self::spelling::{quote_name, quote_string, type_definition, type_name};
+pub(crate) use self::spelling::{default_literal, quote_name, quote_string, type_definition, type_name};
 pub(crate) use self::tag::{TagChange, TagMode};
 use self::tokens::Tokens;
 pub(crate) use self::tokens::parse_partition_spec;

@@ -53,6 +53,23 @@ pub(crate) fn type_definition(data_type: &DataType) -> String {
     if data_type.nullable { kind } else { kind + " NOT NULL" }
 }
 
+/// The column's default as SQL.
+pub(crate) fn default_literal(field: &DataField) -> Option<String> {
+    let text = field.default_text()?;
+    let quoted = quote_string(text);
+    let number = text.parse::<f64>().is_ok_and(f64::is_finite);
+    Some(match field.data_type.kind {
+        TypeKind::Char(_) | TypeKind::VarChar(_) => quoted,
+        TypeKind::Boolean if text.parse::<bool>().is_ok() => text.to_owned(),
+        TypeKind::Date => format!("DATE {quoted}"),
+        TypeKind::Timestamp(_) => format!("TIMESTAMP_NTZ {quoted}"),
+        TypeKind::TimestampLtz(_) => format!("TIMESTAMP {}", quote_string(&format!("{text}Z"))),
+        TypeKind::Binary(_) | TypeKind::VarBinary(_) => format!("X'{:02X}'", text.bytes().format("")),
+        _ if number => text.to_owned(),
+        _ => quoted,
+    })
+}
+
 /// In backticks, unless the name can do without.
 pub(crate) fn quote_name(name: &str) -> String {
     let plain = name.starts_with(|c: char| c.is_ascii_alphabetic() || c == '_')

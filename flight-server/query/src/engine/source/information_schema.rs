@@ -7,13 +7,11 @@ use paimon_storage::ErrorKind as StorageErrorKind;
 use paimon_storage::catalog::{Catalog, Identifier, View};
 use paimon_storage::spec::{DataField, TableSchema, TypeKind};
 
-use super::describe::default_literal;
-use crate::sql::ddl::type_name;
-use crate::{Result, Session};
+use crate::Result;
+use crate::sql::ddl::{default_literal, type_name};
 
 /// The table `table` of the catalog's `information_schema`, if there is one.
-pub(crate) async fn information_schema(session: &Session, catalog: &str, table: &str) -> Result<Option<RecordBatch>> {
-    let catalog = session.catalog(catalog)?;
+pub(super) async fn information_schema(catalog: &dyn Catalog, table: &str) -> Result<Option<RecordBatch>> {
     let catalog_name = catalog.name();
     let columns = match table.to_ascii_lowercase().as_str() {
         "schemata" => {
@@ -25,21 +23,20 @@ pub(crate) async fn information_schema(session: &Session, catalog: &str, table: 
                 .columns
         }
         "tables" => {
-            let tables = all_tables(&*catalog).await?.into_iter().map(|name| (name, "BASE TABLE"));
-            let all: Vec<_> =
-                tables.chain(view_names(&*catalog).await?.into_iter().map(|name| (name, "VIEW"))).collect();
+            let tables = all_tables(catalog).await?.into_iter().map(|name| (name, "BASE TABLE"));
+            let all: Vec<_> = tables.chain(view_names(catalog).await?.into_iter().map(|name| (name, "VIEW"))).collect();
             Columns::of(&all)
                 .table(catalog_name, |(name, _)| name)
                 .text("table_type", |(_, kind)| Some((*kind).into()))
                 .columns
         }
         "columns" => {
-            let (tables, views) = (all_schemas(&*catalog).await?, all_views(&*catalog).await?);
+            let (tables, views) = (all_schemas(catalog).await?, all_views(catalog).await?);
             let tables = tables.iter().map(|(name, schema)| (name, &schema.fields[..]));
             columns(catalog_name, tables.chain(views.iter().map(|(name, view)| (name, &view.fields[..]))))
         }
         "table_constraints" => {
-            let mut tables = all_schemas(&*catalog).await?;
+            let mut tables = all_schemas(catalog).await?;
             tables.retain(|(_, schema)| schema.has_primary_key());
             Columns::of(&tables)
                 .constraint(catalog_name, |(name, _)| name)
@@ -49,7 +46,7 @@ pub(crate) async fn information_schema(session: &Session, catalog: &str, table: 
                 .columns
         }
         "key_column_usage" => {
-            let tables = all_schemas(&*catalog).await?;
+            let tables = all_schemas(catalog).await?;
             let keys: Vec<_> = tables
                 .iter()
                 .flat_map(|(name, schema)| (1..).zip(&schema.primary_keys).map(move |key| (name, key)))
@@ -66,7 +63,7 @@ pub(crate) async fn information_schema(session: &Session, catalog: &str, table: 
              unique_constraint_name match_option update_rule delete_rule",
         ),
         "views" => {
-            let views = all_views(&*catalog).await?;
+            let views = all_views(catalog).await?;
             Columns::of(&views)
                 .table(catalog_name, |(name, _)| name)
                 .text("view_definition", |(_, view)| Some(view.spark_sql().to_owned()))
