@@ -1,5 +1,6 @@
 //! Finds and pins the tables that a query names, before it is bound.
 
+mod arguments;
 mod binlog;
 mod changes;
 pub(crate) mod derived;
@@ -7,34 +8,26 @@ mod information_schema;
 pub(crate) mod options;
 mod references;
 mod stored;
+mod table;
 mod view;
 
 use std::collections::{HashMap, HashSet};
 use std::sync::Arc;
 use std::time::Instant;
 
-use arrow::array::RecordBatch;
-use arrow::datatypes::DataType;
 use datafusion::catalog::TableProvider;
-use datafusion::common::ScalarValue;
-use datafusion::datasource::MemTable;
 use futures::future::BoxFuture;
-use information_schema::information_schema;
-use options::{ReadOptions, Version};
-use paimon_storage::history::branch_of_suffix;
-use paimon_storage::inspect::{SYS_DATABASE, Suffix};
-use paimon_storage::names::{did_you_mean, same_name};
-use paimon_storage::spec::{Snapshot, TypeKind};
-use paimon_storage::{Contents, Table, TableView, features, transaction};
+use paimon_storage::inspect::SYS_DATABASE;
+use paimon_storage::names::same_name;
+use paimon_storage::spec::Snapshot;
+use paimon_storage::{Contents, Table, TableView, transaction};
 pub(crate) use references::plain_arguments;
 use references::{Reference, location};
 pub(crate) use stored::is_reserved;
 pub(crate) use view::{Expansion, View, ViewColumn};
 
-use super::bind::{Binder, Context, Parameters};
-use super::scan::MetadataTable;
-use super::types;
-use crate::sql::{Hint, Location, ast, name_parts, parse_name};
+use super::bind::{Context, Parameters};
+use crate::sql::{Hint, Location, ast, name_parts};
 use crate::{Error, ErrorKind, Privilege, Result, Session};
 
 const OPENED_TOGETHER: usize = 32;
@@ -246,198 +239,6 @@ impl<'a> Loader<'a> {
         };
         self.expand(view, reference).await.map(Found::View)
     }
-
-    async fn source(&mut self, reference: &Reference) -> Result<Source> {
-        if let Some(arguments) = &reference.arguments
-            && same_name(&reference.name.to_string(), changes::CHANGES)
-        {
-            return self.changes(reference, &arguments.args).await;
-        }
-        let (parts, clause) = self.name_and_version(reference)?;
-        let mut parts = self.qualified(parts);
-        if let [.., database, table] = &parts[..]
-            && same_name(database, "information_schema")
-        {
-            let catalog = if parts.len() > 2 { &parts[0] } else { &self.context.catalog };
-            if clause.is_some() || !reference.options.is_empty() {
-                return Err(Error::invalid("information_schema has no versions or options"));
-            }
-            let missing = || Error::not_found(format!("information_schema has no table `{table}`"));
-            let described = self.session.catalog(catalog)?;
-            let rows = information_schema(&*described, table).await?.ok_or_else(missing)?;
-            return in_memory(vec![catalog.clone(), database.clone(), table.clone()].into(), rows);
-        }
-        if let [qualifier @ .., table] = &parts[..]
-            && qualifier.last().is_some_and(|database| same_name(database, SYS_DATABASE))
-        {
-            if clause.is_some() || !reference.options.is_empty() {
-                return Err(Error::invalid("The tables of `sys` have no versions or options"));
-            }
-            let (catalog, database) = self.session.resolve_database(qualifier)?;
-            let name = vec![catalog.name().to_owned(), database, table.clone()].into();
-            if let Some(rows) = self.session.activity_table(table) {
-                return in_memory(name, rows?);
-            }
-            let provider = Arc::new(MetadataTable::of_catalog(catalog, table).await?);
-            return Ok(Source { name, provider, char_lengths: Vec::new() });
-        }
-        let written = parts.last().cloned().unwrap_or_default();
-        let suffixes = written.rsplit('/').next().and_then(|last| last.split_once('$')).map(|(_, suffixes)| suffixes);
-        if let Some((last, suffixes)) = parts.last_mut().zip(suffixes) {
-            last.truncate(last.len() - suffixes.len() - 1);
-        }
-        let (mut name, mut table) = self.table(&parts).await?;
-        let wants_history = suffixes.is_some() || clause.is_some() || !reference.options.is_empty();
-        if table.layout().is_some() && wants_history {
-            let name = table.name();
-            return Err(Error::invalid(format!(
-                "`{name}` is no Paimon table: it has no versions, options or system tables"
-            )));
-        }
-        let mut suffixes = suffixes.into_iter().flat_map(|suffixes| suffixes.splitn(2, '$')).collect::<Vec<_>>();
-        if let Some(branch) = suffixes.first().and_then(|first| branch_of_suffix(first)) {
-            table = table.branch(branch).await?;
-            suffixes.remove(0);
-        }
-        let suffix = (!suffixes.is_empty()).then(|| Suffix::named(&suffixes.join("$"))).transpose()?;
-        let system = if let Some(Suffix::Metadata(system)) = suffix { Some(system) } else { None };
-        let mut options = ReadOptions::new(self.session.table_options(&name), &reference.options)?;
-        if suffix == Some(Suffix::ReadOptimized) && table.schema().has_primary_key() {
-            options.prefer_differences();
-        }
-        name[2] = written.clone();
-        if system.is_none_or(|system| !system.is_definition()) {
-            features::check_read(table.schema())?;
-        }
-        let version = match system {
-            Some(system) if !system.has_versions() && (clause.is_some() || !reference.options.is_empty()) => {
-                return Err(Error::invalid(format!("`${}` has no versions or options", suffixes[0])));
-            }
-            Some(system) if !system.has_versions() => None,
-            _ if table.layout().is_some() => None,
-            _ => options.version(clause, &self.context.zone)?,
-        };
-        let (travels, time) = (version.is_some(), if let Some(Version::At(at)) = version { Some(at) } else { None });
-        let mut view = match version {
-            Some(version) => version.view(&table, &options).await?,
-            // The system tables describe files that are committed.
-            None if system.is_some() && self.session.is_in_transaction() => TableView::latest(table.clone()).await?,
-            None => self.latest(table.clone()).await?,
-        };
-        if let Some(system) = system {
-            let provider = Arc::new(MetadataTable::new(system, view).await?);
-            return Ok(Source { name: name.into(), provider, char_lengths: Vec::new() });
-        }
-        view.audit_log = matches!(suffix, Some(Suffix::AuditLog | Suffix::Binlog));
-        let fallback = match (table.fallback_branch(), &view.contents) {
-            (Some(branch), Contents::Snapshot(snapshot)) => {
-                let committed = snapshot.as_ref().filter(|_| travels).map(|snapshot| snapshot.time_millis);
-                Some(view.fallback(branch, time.or(committed)).await?)
-            }
-            _ => None,
-        };
-        let char_length = |kind: &TypeKind| match kind {
-            TypeKind::Char(length) if suffix != Some(Suffix::Binlog) => Some(*length),
-            _ => None,
-        };
-        let char_lengths = view.fields().iter().map(|field| char_length(&field.data_type.kind)).collect();
-        Ok(Source { name: name.into(), provider: derived::provider(view, fallback, suffix).await?, char_lengths })
-    }
-
-    async fn latest(&mut self, table: Table) -> Result<TableView> {
-        // Plain tables have no snapshot to share, and two of them may have one folder.
-        if table.layout().is_some() {
-            return Ok(TableView::latest(table).await?);
-        }
-        if let Some(view) = self.sources.pinned.get(table.metadata_dir()) {
-            return Ok(view.clone());
-        }
-        let view = TableView::latest(self.session.to_read(table)).await?;
-        self.sources.pinned.insert(view.table.metadata_dir().to_owned(), view.clone());
-        Ok(view)
-    }
-
-    /// The table, with its catalog, database and name.
-    async fn table(&self, parts: &[String]) -> Result<(Vec<String>, Table)> {
-        if let Some(opened) = self.opened.get(parts) {
-            return opened.clone();
-        }
-        if let Some(path) = table_path(parts) {
-            return Ok((vec![parts[0].clone(), String::new(), path.to_owned()], self.session.table_at(path).await?));
-        }
-        let (catalog, name) = self.session.resolve_table(parts)?;
-        match catalog.read_table(&name).await.map_err(Error::from) {
-            Ok(table) => Ok((vec![catalog.name().to_owned(), name.database, name.table], table)),
-            // Perhaps the `$` of a system table was mistyped.
-            Err(error) if error.kind() == ErrorKind::NotFound && !error.to_string().contains("Did you mean") => {
-                let tables = catalog.list_tables(&name.database).await.unwrap_or_default();
-                let prefixes =
-                    tables.iter().filter(|table| name.table.to_lowercase().starts_with(&table.to_lowercase()));
-                let names: Vec<_> =
-                    prefixes.flat_map(|table| Suffix::names().map(move |s| format!("{table}${s}"))).collect();
-                let hint = did_you_mean(&name.table, names.iter().map(String::as_str));
-                Err(Error::not_found(format!("{error}{hint}")))
-            }
-            Err(error) => Err(error),
-        }
-    }
-
-    fn name_and_version(&mut self, reference: &Reference) -> Result<(Vec<String>, Option<Version>)> {
-        if let Some(arguments) = &reference.arguments {
-            let to_auto_tag = same_name(&reference.name.to_string(), INCREMENTAL_TO_AUTO_TAG);
-            let (table, start, end) = match (&plain_arguments(arguments)?[..], to_auto_tag, &reference.version) {
-                (&[table, start, end], false, None) => (table, Some(start), end),
-                (&[table, tag], true, None) => (table, None, tag),
-                _ => {
-                    let bounds = if to_auto_tag { "tag" } else { "start, end" };
-                    return Err(Error::invalid(format!("Expected {}('table', {bounds})", reference.name)));
-                }
-            };
-            let table = self.text(table)?.ok_or_else(|| Error::invalid("The table's name cannot be a parameter"))?;
-            let Some(start) = start else { return Ok((parse_name(&table)?, self.text(end)?.map(Version::ToAutoTag))) };
-            let bounds = self.text(start)?.zip(self.text(end)?);
-            let version =
-                bounds.map(|(start, end)| match same_name(&reference.name.to_string(), INCREMENTAL_BY_TIME) {
-                    true => {
-                        Version::parse("incremental-between-timestamp", &format!("{start},{end}"), &self.context.zone)
-                    }
-                    false => Ok(Version::Between(start, end)),
-                });
-            return Ok((parse_name(&table)?, version.transpose()?));
-        }
-        let version = match &reference.version {
-            None => None,
-            Some(ast::TableVersion::VersionAsOf(ast::Expr::Value(ast::ValueWithSpan {
-                value: ast::Value::Number(text, _),
-                ..
-            }))) => Some(Version::Named(text.clone())),
-            Some(ast::TableVersion::VersionAsOf(version)) => self.text(version)?.map(Version::Named),
-            Some(ast::TableVersion::TimestampAsOf(time)) => match self.constant(time, &types::timestamp())? {
-                Some(ScalarValue::TimestampMicrosecond(Some(micros), _)) => Some(Version::At(micros.div_euclid(1000))),
-                _ => None,
-            },
-            Some(other) => return Err(Error::unsupported(other)),
-        };
-        Ok((name_parts(&reference.name), version))
-    }
-
-    fn text(&mut self, expression: &ast::Expr) -> Result<Option<String>> {
-        Ok(self.constant(expression, &DataType::Utf8)?.map(|value| value.to_string()))
-    }
-
-    /// `None` if it depends on a parameter that has no value yet.
-    fn constant(&mut self, expression: &ast::Expr, to: &DataType) -> Result<Option<ScalarValue>> {
-        let parameterized = references::has_parameter(expression);
-        self.sources.parameterized |= parameterized;
-        if parameterized && matches!(self.parameters, Parameters::Unknown) {
-            return Ok(None);
-        }
-        let value = Binder::new(&self.context, &Sources::default(), self.parameters).constant(expression, to)?;
-        if value.is_null() {
-            return Err(Error::invalid("The version of a table, or an argument of a table function, cannot be NULL"));
-        }
-        Ok(Some(value))
-    }
 }
 
 /// The folder in a name such as ``paimon.`path/to/table` ``.
@@ -446,12 +247,4 @@ pub(crate) fn table_path(name: &[String]) -> Option<&str> {
         [format, path] if same_name(format, "paimon") && path.contains('/') => Some(path),
         _ => None,
     }
-}
-
-fn in_memory(name: Arc<[String]>, rows: RecordBatch) -> Result<Source> {
-    Ok(Source {
-        name,
-        provider: Arc::new(MemTable::try_new(rows.schema(), vec![vec![rows]])?),
-        char_lengths: Vec::new(),
-    })
 }
