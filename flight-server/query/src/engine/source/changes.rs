@@ -10,6 +10,7 @@ use paimon_storage::names::same_name;
 use paimon_storage::spec::{DataField, TypeKind};
 
 use super::references::Reference;
+use super::table::take_suffixes;
 use super::{Loader, Source};
 use crate::engine::bind::Parameters;
 use crate::engine::feed::{FeedTable, OWN_COLUMNS};
@@ -49,10 +50,7 @@ impl Loader<'_> {
         };
 
         let mut parts = self.qualified(parse_name(&table)?);
-        let suffix = parts.last().and_then(|last| Some(last.rsplit('/').next()?.split_once('$')?.1.to_owned()));
-        if let Some((last, suffix)) = parts.last_mut().zip(suffix.as_ref()) {
-            last.truncate(last.len() - suffix.len() - 1);
-        }
+        let suffix = take_suffixes(&mut parts);
         // A consumer is a file of the table's, and holds back its expiry.
         let session =
             self.session.opening_with(if request.consumer.is_some() { Privilege::Write } else { Privilege::Read });

@@ -53,10 +53,7 @@ impl Loader<'_> {
             return Ok(Source { name, provider, char_lengths: Vec::new() });
         }
         let written = parts.last().cloned().unwrap_or_default();
-        let suffixes = written.rsplit('/').next().and_then(|last| last.split_once('$')).map(|(_, suffixes)| suffixes);
-        if let Some((last, suffixes)) = parts.last_mut().zip(suffixes) {
-            last.truncate(last.len() - suffixes.len() - 1);
-        }
+        let suffixes = take_suffixes(&mut parts);
         let (mut name, mut table) = self.table(&parts).await?;
         let wants_history = suffixes.is_some() || clause.is_some() || !reference.options.is_empty();
         if table.layout().is_some() && wants_history {
@@ -65,7 +62,7 @@ impl Loader<'_> {
                 "`{name}` is no Paimon table: it has no versions, options or system tables"
             )));
         }
-        let mut suffixes = suffixes.into_iter().flat_map(|suffixes| suffixes.splitn(2, '$')).collect::<Vec<_>>();
+        let mut suffixes = suffixes.iter().flat_map(|suffixes| suffixes.splitn(2, '$')).collect::<Vec<_>>();
         if let Some(branch) = suffixes.first().and_then(|first| branch_of_suffix(first)) {
             table = table.branch(branch).await?;
             suffixes.remove(0);
@@ -152,6 +149,14 @@ impl Loader<'_> {
             Err(error) => Err(error),
         }
     }
+}
+
+/// Cuts the name at its first `$` and gives what followed. In a path, only the last folder counts.
+pub(super) fn take_suffixes(name: &mut [String]) -> Option<String> {
+    let last = name.last_mut()?;
+    let suffixes = last.rsplit('/').next()?.split_once('$')?.1.to_owned();
+    last.truncate(last.len() - suffixes.len() - 1);
+    Some(suffixes)
 }
 
 fn in_memory(name: Arc<[String]>, rows: RecordBatch) -> Result<Source> {
