@@ -4,6 +4,7 @@
 
 mod changes;
 mod client;
+mod connect;
 mod data_token;
 mod keeper;
 mod lookup;
@@ -20,6 +21,7 @@ use serde_json::{Value, json};
 use tokio::sync::watch;
 
 use self::client::Client;
+pub(super) use self::connect::{OPTIONS, check};
 use self::data_token::DataToken;
 use self::keeper::RestKeeper;
 use self::lookup::{TABLES, VIEWS, missing, taken};
@@ -33,10 +35,6 @@ use crate::io::{self, FileIo};
 use crate::names::find_name;
 use crate::spec::{Options, SchemaChange, TableSchema};
 use crate::{Error, ErrorKind, Result, Storage, Table, features};
-
-pub(super) const OPTIONS: &[&str] = &["uri", "token", "token.provider", "prefix", "header.*", DATA_TOKENS, "dlf.*"];
-const DATA_TOKENS: &str = "data-token.enabled";
-const KEPT_DATA_TOKENS: usize = 1024;
 
 #[derive(Clone)]
 pub(super) struct RestCatalog {
@@ -53,12 +51,6 @@ pub(super) struct RestCatalog {
 }
 
 type DataTokens = quick_cache::sync::Cache<(Identifier, Option<String>), Arc<DataToken>>;
-
-#[derive(Deserialize)]
-struct Config {
-    defaults: Option<BTreeMap<String, Option<String>>>,
-    overrides: Option<BTreeMap<String, Option<String>>>,
-}
 
 #[derive(Deserialize)]
 #[serde(rename_all = "camelCase")]
@@ -92,68 +84,7 @@ struct ViewEntry {
     schema: View,
 }
 
-/// Finds what is wrong with a catalog's options, without asking its server.
-pub(super) fn check(options: &Options) -> Result<()> {
-    check_signing(options)?;
-    if options.get("token.provider").is_some() && options.get("token").is_none_or(str::is_empty) {
-        return Err(Error::invalid("'token' is not set"));
-    }
-    options.parse::<bool>(DATA_TOKENS)?;
-    client::server_url(options)?;
-    client::headers(options).map(drop)
-}
-
-fn check_signing(options: &Options) -> Result<()> {
-    let provider = options.get("token.provider").map(|provider| provider.trim().to_ascii_lowercase());
-    let has_keys = options.0.keys().any(|key| key.starts_with("dlf."));
-    match provider.as_deref() {
-        Some("bear" | "bearer") => Ok(()),
-        None if !has_keys => Ok(()),
-        None | Some("dlf") => {
-            Err(Error::unsupported("DLF request signing is not supported; use 'token.provider' = 'bear'"))
-        }
-        Some(_) => Err(Error::unsupported("a 'token.provider' other than 'bear' is not supported")),
-    }
-}
-
 impl RestCatalog {
-    pub async fn connect(storage: Arc<Storage>, name: &str, ours: &Options) -> Result<Self> {
-        let client = Client::new(name, ours)?;
-        let warehouse = ours.get("warehouse").map(|warehouse| ("warehouse", warehouse));
-        let Config { defaults, overrides } =
-            client.get(&["config"], warehouse.as_slice()).await.map_err(|failure| {
-                // Whatever is not found here, it is not the table that the user asked for.
-                let lost = failure.is(ErrorKind::NotFound);
-                let hint = || Error::new(ErrorKind::Io, format!("{}; check 'uri' and 'warehouse'", failure.error));
-                if lost { hint() } else { failure.error.clone() }
-            })?;
-        let set = |theirs: Option<BTreeMap<String, Option<String>>>| {
-            theirs.into_iter().flatten().filter_map(|(key, value)| Some((key, value?)))
-        };
-        let options = Options(set(defaults).chain(ours.0.clone()).chain(set(overrides)).collect());
-        if options.get("token.provider").is_some() {
-            check_signing(&options)?;
-        }
-        let data_tokens = options.parse(DATA_TOKENS)?.unwrap_or(false);
-        let catalog = Self {
-            name: name.into(),
-            io: storage.file_io(&options),
-            storage,
-            client: Arc::new(client.configured(&options)?),
-            options: Arc::new(options),
-            data_tokens: data_tokens.then(|| Arc::new(DataTokens::new(KEPT_DATA_TOKENS))),
-            abandoned: watch::Sender::new(0),
-        };
-        // Spark creates it too. A token that may not is still worth serving.
-        let first = catalog.options.get(super::DEFAULT_DATABASE_OPTION).unwrap_or(DEFAULT_DATABASE);
-        if catalog.database(first).await.is_err_and(|error| error.kind() == ErrorKind::NotFound)
-            && let Err(error) = catalog.create_database(first, BTreeMap::new()).await
-        {
-            tracing::warn!(%error, "the catalog has no default database");
-        }
-        Ok(catalog)
-    }
-
     async fn load(&self, name: Identifier, entry: TableEntry) -> Result<Table> {
         let TableEntry { id, path, is_external, schema_id, schema: SchemaEntry { mut options }, .. } = entry;
         options.0.shift_remove("path");
