@@ -12,11 +12,12 @@ use tokio::sync::Mutex;
 use super::folders::{Scratch, replace_folder, take_away};
 use super::leftovers::clear_leftovers;
 use super::names::{check_new_database, check_new_table, is_plain};
+use super::refusals::{check_droppable, missing_database, missing_entry, not_empty};
 use super::table_folder::{is_table, move_in, next_schema, publish_schema, table_exists, tables_in};
 use super::{Catalog, CreateMode, DEFAULT_DATABASE, Database, Identifier, StagedTable, TableDefinition};
 use crate::history::branch_of_suffix;
 use crate::io::{CatalogLock, FileIo, HeldLock, StoreKind, resolve, split_root};
-use crate::names::{did_you_mean, find_name, same_name};
+use crate::names::{find_name, same_name};
 use crate::spec::{Options, SchemaChange};
 use crate::{Error, ErrorKind, Result, Storage, Table, features};
 
@@ -106,8 +107,7 @@ impl FileSystemCatalog {
         if let Some(found) = self.find_database(name).await? {
             return Ok(found);
         }
-        let hint = did_you_mean(name, self.list_databases().await?.iter().map(String::as_str));
-        Err(Error::not_found(format!("database `{name}` does not exist.{hint}")))
+        Err(missing_database(name, &self.list_databases().await?))
     }
 
     /// The tables of a database, which must be exactly spelled, whose names pass `wanted`.
@@ -131,8 +131,7 @@ impl FileSystemCatalog {
 
     async fn no_such_table(&self, name: &Identifier) -> Error {
         let tables = self.tables_where(&name.database, |_| true).await.unwrap_or_default();
-        let hint = did_you_mean(&name.table, tables.iter().map(String::as_str));
-        Error::not_found(format!("table `{name}` does not exist.{hint}"))
+        missing_entry("table", name, &tables)
     }
 
     /// Where a table created under `mode` goes and whether it replaces one, or `None` if there is nothing to do.
@@ -218,13 +217,9 @@ impl Catalog for FileSystemCatalog {
     async fn drop_database(&self, name: &str, cascade: bool) -> Result<()> {
         let changing = self.changing.lock().await;
         let name = self.resolve_database(name).await?;
-        if name == DEFAULT_DATABASE {
-            return Err(Error::invalid("the database `default` cannot be dropped"));
-        }
+        check_droppable(&name)?;
         if !cascade && let Some(table) = self.list_tables(&name).await?.first() {
-            return Err(Error::invalid(format!(
-                "database `{name}` holds tables, such as `{table}`; add CASCADE to drop them with it"
-            )));
+            return Err(not_empty(&name, table));
         }
         self.storage.compactors.stop(&self.database_dir(&name)).await;
         let dropped = take_away(&self.io, &self.warehouse, &self.database_dir(&name)).await?;

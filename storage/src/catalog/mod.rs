@@ -10,6 +10,7 @@ mod hive;
 mod leftovers;
 mod names;
 mod prefixes;
+mod refusals;
 mod rest;
 mod settings;
 mod table_folder;

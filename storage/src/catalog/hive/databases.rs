@@ -5,7 +5,8 @@ use super::metastore::fields::Parameters;
 use super::{HiveCatalog, names};
 use crate::catalog::folders::holds_files;
 use crate::catalog::names::check_new_database;
-use crate::catalog::{Catalog, DEFAULT_DATABASE, LOCATION_OPTION};
+use crate::catalog::refusals::{check_droppable, not_empty};
+use crate::catalog::{Catalog, LOCATION_OPTION};
 use crate::{Error, Result};
 
 impl HiveCatalog {
@@ -39,9 +40,7 @@ impl HiveCatalog {
     pub(super) async fn remove_database(&self, name: &str, cascade: bool) -> Result<()> {
         let database = self.get_database(name).await?;
         let name = &database.name;
-        if name == DEFAULT_DATABASE {
-            return Err(Error::invalid("the database `default` cannot be dropped"));
-        }
+        check_droppable(name)?;
         let entries = self.metastore.tables(name, |record| Some(Entry(record))).await?;
         if let Some(foreign) = entries.iter().find(|entry| !entry.is_paimon() && !entry.is_view()) {
             return Err(Error::invalid(format!(
@@ -50,10 +49,7 @@ impl HiveCatalog {
             )));
         }
         if let Some(entry) = entries.first().filter(|_| !cascade) {
-            return Err(Error::invalid(format!(
-                "database `{name}` holds tables, such as `{}`; add CASCADE to drop them with it",
-                entry.name().table
-            )));
+            return Err(not_empty(name, &entry.name().table));
         }
         for entry in &entries {
             self.remove(entry).await?;

@@ -3,16 +3,15 @@
 use super::entry::Entry;
 use super::metastore::Metastore;
 use super::thrift::Record;
+use crate::Result;
 use crate::catalog::Identifier;
-use crate::names::did_you_mean;
-use crate::{Error, Result};
+use crate::catalog::refusals::{missing_database, missing_entry};
 
 pub(super) async fn database(metastore: &Metastore, name: &str) -> Result<Record> {
     if let Some(database) = metastore.database(name).await? {
         return Ok(database);
     }
-    let hint = did_you_mean(name, metastore.databases().await?.iter().map(String::as_str));
-    Err(Error::not_found(format!("database `{name}` does not exist.{hint}")))
+    Err(missing_database(name, &metastore.databases().await?))
 }
 
 /// A table of any format, or a view.
@@ -25,8 +24,7 @@ pub(super) async fn entry(metastore: &Metastore, name: &Identifier) -> Result<En
         return Ok(entry);
     }
     database(metastore, &name.database).await?;
-    let hint = did_you_mean(&name.table, metastore.table_names(&name.database).await?.iter().map(String::as_str));
-    Err(Error::not_found(format!("table `{name}` does not exist.{hint}")))
+    Err(missing_entry("table", name, &metastore.table_names(&name.database).await?))
 }
 
 pub(super) fn in_lower_case(name: &Identifier) -> Identifier {

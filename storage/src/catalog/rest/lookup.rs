@@ -8,7 +8,8 @@ use serde::de::DeserializeOwned;
 use super::RestCatalog;
 use crate::catalog::Identifier;
 use crate::catalog::names::is_plain;
-use crate::names::{did_you_mean, find_name};
+use crate::catalog::refusals::{missing_database, missing_entry};
+use crate::names::find_name;
 use crate::{Error, ErrorKind, Result};
 
 pub(super) const TABLES: &str = "tables";
@@ -35,8 +36,7 @@ impl RestCatalog {
         if let Some(found) = find_name(name, names.iter().map(String::as_str))?.filter(|_| is_plain(name)) {
             return Ok(self.client.get(&["databases", &names[found]], &[]).await?);
         }
-        let hint = did_you_mean(name, names.iter().map(String::as_str));
-        Err(Error::not_found(format!("database `{name}` does not exist.{hint}")))
+        Err(missing_database(name, &names))
     }
 
     /// The database as the server spells it, and its [`TABLES`] or [`VIEWS`].
@@ -103,8 +103,7 @@ impl RestCatalog {
 }
 
 pub(super) fn missing(name: &Identifier, kind: &str, others: &[String]) -> Error {
-    let hint = did_you_mean(&name.table, others.iter().map(String::as_str));
-    Error::not_found(format!("{} `{name}` does not exist.{hint}", kind.trim_end_matches('s')))
+    missing_entry(kind.trim_end_matches('s'), name, others)
 }
 
 pub(super) fn taken(name: &Identifier, kind: &str) -> Error {

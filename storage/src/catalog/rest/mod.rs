@@ -27,9 +27,8 @@ use self::keeper::RestKeeper;
 use self::lookup::{TABLES, VIEWS, missing, taken};
 use self::staged::{Provisional, Staged};
 use super::names::{check_new_database, check_new_table};
-use super::{
-    Catalog, CreateMode, DEFAULT_DATABASE, Database, Identifier, StagedTable, TableDefinition, View, settings,
-};
+use super::refusals::{check_droppable, not_empty};
+use super::{Catalog, CreateMode, Database, Identifier, StagedTable, TableDefinition, View, settings};
 use crate::history::branch_of_suffix;
 use crate::io::{self, FileIo};
 use crate::names::find_name;
@@ -206,14 +205,10 @@ impl Catalog for RestCatalog {
 
     async fn drop_database(&self, name: &str, cascade: bool) -> Result<()> {
         let name = self.database(name).await?.name;
-        if name == DEFAULT_DATABASE {
-            return Err(Error::invalid("the database `default` cannot be dropped"));
-        }
+        check_droppable(&name)?;
         let (tables, views) = futures::try_join!(self.list_tables(&name), self.list_views(&name))?;
         if !cascade && let Some(held) = tables.iter().chain(&views).next() {
-            return Err(Error::invalid(format!(
-                "database `{name}` holds tables, such as `{held}`; add CASCADE to drop them with it"
-            )));
+            return Err(not_empty(&name, held));
         }
         for view in &views {
             self.client.delete(&["databases", &name, VIEWS, view]).await?;
