@@ -11,11 +11,10 @@ use tokio::sync::Mutex;
 
 use super::folders::{Scratch, replace_folder, take_away};
 use super::leftovers::clear_leftovers;
-use super::names::{check_new_database, check_new_table, is_plain};
+use super::names::{check_new_database, check_new_table, is_plain, split_branch};
 use super::refusals::{check_droppable, missing_database, missing_entry, not_empty};
 use super::table_folder::{is_table, move_in, next_schema, publish_schema, table_exists, tables_in};
 use super::{Catalog, CreateMode, DEFAULT_DATABASE, Database, Identifier, StagedTable, TableDefinition};
-use crate::history::branch_of_suffix;
 use crate::io::{CatalogLock, FileIo, HeldLock, StoreKind, resolve, split_root};
 use crate::names::{find_name, same_name};
 use crate::spec::{Options, SchemaChange};
@@ -240,9 +239,7 @@ impl Catalog for FileSystemCatalog {
     }
 
     async fn get_table(&self, name: &Identifier) -> Result<Table> {
-        if let Some((table, suffix)) = name.table.split_once('$')
-            && let Some(branch) = branch_of_suffix(suffix)
-        {
+        if let Some((table, branch)) = split_branch(&name.table) {
             return self.get_table(&Identifier::new(&name.database, table)).await?.branch(branch).await;
         }
         if is_plain(&name.database)

@@ -1,5 +1,6 @@
 //! Which names a database or a table can have.
 
+use crate::history::branch_of_suffix;
 use crate::names::same_name;
 use crate::{Error, Result};
 
@@ -12,6 +13,12 @@ pub(super) fn is_plain(name: &str) -> bool {
         && name.len() <= MAX_NAME_BYTES
         && !name.starts_with('.')
         && !name.contains(|c: char| c.is_control() || c == '/' || c == '\\')
+}
+
+/// The table and the branch in a name such as `t$branch_dev`.
+pub(super) fn split_branch(name: &str) -> Option<(&str, &str)> {
+    let (table, suffix) = name.split_once('$')?;
+    Some((table, branch_of_suffix(suffix)?))
 }
 
 pub(super) fn check_new_table(name: &str) -> Result<()> {

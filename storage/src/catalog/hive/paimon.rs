@@ -13,13 +13,12 @@ use super::names::{self, find_entry, in_lower_case};
 use super::partitions::PartitionList;
 use super::settings::HiveSettings;
 use super::{SPARK_CATALOG, plain};
-use crate::catalog::names::check_new_table;
+use crate::catalog::names::{check_new_table, split_branch};
 use crate::catalog::settings::add_table_defaults;
 use crate::catalog::table_folder::table_exists;
 use crate::catalog::{
     Catalog, CreateMode, Database, FileSystemCatalog, Identifier, StagedTable, TableDefinition, View,
 };
-use crate::history::branch_of_suffix;
 use crate::io::{FileIo, StoreKind, resolve};
 use crate::names::same_name;
 use crate::spec::{Options, SchemaChange};
@@ -122,7 +121,7 @@ impl HiveCatalog {
 
     /// The table that `name` means, which may be a branch, and its entry.
     pub(super) async fn load(&self, name: &Identifier) -> Result<(Entry, Table)> {
-        let parts = name.table.split_once('$').and_then(|(table, suffix)| Some((table, branch_of_suffix(suffix)?)));
+        let parts = split_branch(&name.table);
         let table = parts.map_or(name.table.as_str(), |(table, _)| table);
         let entry = self.paimon_entry(&Identifier::new(&name.database, table)).await?;
         let (dir, label) = (self.dir_of(&entry)?, entry.name().to_string());

@@ -26,10 +26,9 @@ use self::data_token::DataToken;
 use self::keeper::RestKeeper;
 use self::lookup::{TABLES, VIEWS, missing, taken};
 use self::staged::{Provisional, Staged};
-use super::names::{check_new_database, check_new_table};
+use super::names::{check_new_database, check_new_table, split_branch};
 use super::refusals::{check_droppable, not_empty};
 use super::{Catalog, CreateMode, Database, Identifier, StagedTable, TableDefinition, View, settings};
-use crate::history::branch_of_suffix;
 use crate::io::{self, FileIo};
 use crate::names::find_name;
 use crate::spec::{Options, SchemaChange, TableSchema};
@@ -228,9 +227,7 @@ impl Catalog for RestCatalog {
     }
 
     async fn get_table(&self, name: &Identifier) -> Result<Table> {
-        if let Some((table, suffix)) = name.table.split_once('$')
-            && let Some(branch) = branch_of_suffix(suffix)
-        {
+        if let Some((table, branch)) = split_branch(&name.table) {
             return self.get_table(&Identifier::new(&name.database, table)).await?.branch(branch).await;
         }
         let (name, entry) = self.existing(name, TABLES).await?;
