@@ -9,9 +9,11 @@ mod flight;
 mod limits;
 mod monitor;
 mod panics;
+mod procfs;
 mod registry;
 mod server;
 mod session;
+mod toml_text;
 mod watched;
 
 use std::process::ExitCode;
