@@ -1,1 +1,1 @@
-"""Times the server and its peers on the same files. See docs/benchmarks.md."""
+"""Times the server and its peers on the same files. See docs/performance.md."""

@@ -39,6 +39,44 @@ def test_every_kind_of_query(sales, spread, db, coordinator):
     assert "stays on this server" not in coordinator.log()
 
 
+def test_what_the_encoding_of_plans_would_lose(sales, spread, db):
+    window = "OVER (PARTITION BY shop ORDER BY id"
+    for calls in [
+        f"sum(amount) FILTER (WHERE id % 2 = 0) {window})",
+        f"last(note) IGNORE NULLS {window})",
+        f"lag(note) IGNORE NULLS {window})",
+        f"lag(id) {window}), lag(id) {window} DESC)",
+        f"collect_list(id % 3) {window} ROWS 1 PRECEDING), first(id) {window} DESC ROWS 2 PRECEDING)",
+    ]:
+        sql = f"SELECT id, {calls} FROM sales ORDER BY id"
+        assert spread.rows(sql) == db.rows(sql), calls
+    same(
+        spread,
+        db,
+        "SELECT shop, min_by(note, id), max_by(id, id), count(*) FILTER (WHERE id > 5),"
+        " first(if(id < 53, id, NULL), true), sort_array(collect_set(note)) FROM sales GROUP BY shop",
+    )
+
+
+def test_all_tasks_join_with_the_same_limited_rows(sales, spread):
+    limited = "SELECT id + shop AS k FROM sales WHERE amount > 0 AND id < 19000 LIMIT 1000"
+    for _ in range(5):
+        assert spread.value(f"SELECT count(*) FROM sales JOIN ({limited}) ON id = k") == 1000
+
+
+def test_a_sort_larger_than_the_buffers_between_tasks(spread, db):
+    db.run(
+        "CREATE TABLE big (id BIGINT, filler STRING)",
+        *(
+            f"INSERT INTO big SELECT id, repeat('x', 1000) FROM range({n}0000, {n + 4}0000)"
+            for n in range(4, 28, 4)
+        ),
+    )
+    assert spread.query("SELECT * FROM big ORDER BY id")["id"].to_pylist() == list(
+        range(40000, 280000)
+    )
+
+
 def test_the_session_counts_on_the_workers(sales, spread, db, coordinator):
     for client in (spread, db):
         client.run(

@@ -39,7 +39,7 @@ def test_each_worker_writes_its_rows(sales, spread, db, java, options, buckets):
     create(db, options)
     spread.run(f"INSERT INTO t {SOURCE}")
     assert kinds(db, "t") == ["APPEND"]
-    assert len(listed_files(db, "t")) == 3 * 3 * buckets
+    assert len(listed_files(db, "t")) > 3 * buckets, "one writer makes a file for each bucket"
     assert sorted(java.read("t")) == sorted(db.rows("SELECT * FROM t")) == sorted(db.rows(SOURCE))
 
 

@@ -46,7 +46,9 @@ def test_random_joins_agree_with_duckdb(db):
             for _ in "xy"
         ]
         table = pa.table([pa.array(range(rows), pa.int64()), *values], ["id", "x", "y"])
-        db.ingest(name, table, "create")
+        db.run(f"CREATE TABLE {name} (id BIGINT, x BIGINT, y BIGINT)")
+        if rows:
+            db.ingest(name, table)
         oracle.register(name, table)
     with_rows = 0
     for _ in range(120):
@@ -69,3 +71,24 @@ def test_the_most_selective_join_comes_first_and_builds_on_its_small_side(db):
     )
     # A plan lists a join's table before the side that probes it.
     assert re.findall(r"table=default\.(\w+)", plan) == ["items", "facts", "buyers"]
+
+
+def test_a_join_filters_the_scan_of_its_own_column(db):
+    db.run(
+        "CREATE TABLE t AS SELECT id, id % 10 AS x FROM range(1000)",
+        "CREATE TABLE few AS SELECT id FROM range(3)",
+    )
+    pairs = "SELECT a.x AS one, b.x AS other FROM t a LEFT JOIN t b ON a.id = b.id + 5"
+    assert db.value(f"SELECT sum(one) FROM few JOIN ({pairs}) ON few.id = other") == 1800
+
+
+def test_an_earlier_join_still_keeps_bad_values_from_a_cast(db):
+    db.run(
+        "CREATE TABLE events AS SELECT id % 2 AS kind, if(id % 2 = 0, '7', 'x') AS v FROM range(9000)",
+        "CREATE TABLE kinds AS SELECT id * 2 AS kind FROM range(5000)",
+        "CREATE TABLE users AS SELECT 7 AS id",
+    )
+    assert (
+        db.value("SELECT count(*) FROM events JOIN kinds USING (kind) JOIN users ON int(v) = id")
+        == 4500
+    )

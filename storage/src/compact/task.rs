@@ -13,8 +13,9 @@ use super::merge_tree::MergeTree;
 use super::pace::Control;
 use super::settings::{Producer, Settings};
 use super::universal::Unit;
+use crate::cores::cores;
 use crate::scan::SplitFile;
-use crate::write::{Layout, Staged, cores};
+use crate::write::{Layout, Staged};
 use crate::{Error, Result, Table};
 
 #[derive(Clone)]

@@ -73,8 +73,7 @@ impl TableWriter {
             true => (Layout::replacing(table)?, Base::Empty),
             false => (Layout::new(table)?, Base::Latest { headroom: 0 }),
         };
-        let skipped = if layout.is_keyed() { number as i64 * SEQUENCE_STRIDE } else { 0 };
-        let sink = Sink::skipping(&layout, base, skipped)?;
+        let sink = Sink::skipping(&layout, base, number as i64 * SEQUENCE_STRIDE)?;
         Ok(Self { sink, ..Self::with_layout(layout, WriteMode::Append)? })
     }
 
@@ -87,10 +86,8 @@ impl TableWriter {
     pub async fn receive(&mut self, rows: u64, files: Handover) -> Result<()> {
         let staged = self.received.get_or_insert_with(|| Staged::empty(self.layout.clone()));
         files.receive(staged).await?;
-        if self.layout.is_keyed() {
-            staged.entries.sort_by_key(|entry| entry.file.min_sequence_number);
-            staged.changelog.sort_by_key(|entry| entry.file.min_sequence_number);
-        }
+        staged.entries.sort_by_key(|entry| entry.file.min_sequence_number);
+        staged.changelog.sort_by_key(|entry| entry.file.min_sequence_number);
         self.rows += rows;
         Ok(())
     }

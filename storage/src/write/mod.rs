@@ -42,7 +42,6 @@ pub(crate) use validate::validate_column;
 
 use crate::commit::{self, Change, Replaced, Work};
 pub use crate::commit::{FileEdits, PartitionSpec, Reruns};
-pub(crate) use crate::cores::cores;
 use crate::scan::Predicate;
 use crate::spec::{RowKind, Snapshot};
 use crate::transaction::{Added, Selection, Write};

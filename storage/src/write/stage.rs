@@ -10,7 +10,6 @@ use tokio_util::sync::CancellationToken;
 
 use super::bucket::{BucketWriter, Shared};
 use super::budget::Reservation;
-use super::cores;
 use super::hash_index::{Assigner, HashIndex};
 use super::layout::Layout;
 use super::locate::{Locator, Lookups};
@@ -20,6 +19,7 @@ use super::rows::{Buffer, RowId};
 use super::run::RunWriter;
 use super::spool::Spool;
 use crate::commit::{LiveBuckets, check_same_table};
+use crate::cores::cores;
 use crate::spec::{BinaryRow, BucketMode, FileKind, ManifestEntry, POSTPONED_BUCKET, bucket_of};
 use crate::{ErrorKind, Result};
 

@@ -10,7 +10,7 @@ use datafusion::physical_plan::metrics::ExecutionPlanMetricsSet;
 use datafusion_distributed::grpc::create_worker_client;
 use datafusion_distributed::{
     ChannelResolver, CoordinatorToWorkerMsg, ExecuteTaskRequest, GetWorkerInfoRequest, GetWorkerInfoResponse,
-    MaybeEncoded, SetPlanRequest, WorkerChannel, WorkerToCoordinatorMsg,
+    MaybeEncoded, ProducerHead, SetPlanRequest, WorkerChannel, WorkerToCoordinatorMsg,
 };
 use futures::stream::BoxStream;
 use futures::{StreamExt, TryStreamExt};
@@ -77,8 +77,22 @@ impl WorkerChannel for Channel {
         metrics: ExecutionPlanMetricsSet,
         task: &Arc<TaskContext>,
     ) -> Result<Vec<BoxStream<'static, Result<RecordBatch>>>> {
-        let partitions = self.inner.execute_task(headers, request, metrics, task).await.map_err(self.blame())?;
-        Ok(partitions.into_iter().map(|batches| batches.map_err(self.blame()).boxed()).collect())
+        let ExecuteTaskRequest { task_key, target_partition_start: start, target_partition_end: end, producer_head } =
+            request;
+        // The partitions of one call share a buffer. A merge of sorted ones would wait for ever on one that is behind
+        // the others, so those that are gathered get a call each.
+        let step = if matches!(producer_head, ProducerHead::None) { 1 } else { (end - start).max(1) };
+        let mut all = Vec::new();
+        for first in (start..end).step_by(step) {
+            let (target_partition_start, target_partition_end, producer_head) =
+                (first, first + step, producer_head.clone());
+            let request = ExecuteTaskRequest { task_key, target_partition_start, target_partition_end, producer_head };
+            let partitions = self.inner.execute_task(headers.clone(), request, metrics.clone(), task).await;
+            all.extend(
+                partitions.map_err(self.blame())?.into_iter().map(|batches| batches.map_err(self.blame()).boxed()),
+            );
+        }
+        Ok(all)
     }
 
     async fn get_worker_info(&mut self, request: GetWorkerInfoRequest) -> Result<GetWorkerInfoResponse> {

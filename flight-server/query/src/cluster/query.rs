@@ -95,14 +95,19 @@ impl Attempts<'_> {
                 self.query.cluster.members.refresh().await;
             }
             ErrorKind::ResourceExhausted if self.joins == Joins::Hashing => self.joins = Joins::Sorting,
-            ErrorKind::Unimplemented | ErrorKind::Internal => {
-                tracing::info!(%error, "A query that the workers cannot run stays on this server");
+            kind if matches!(kind, ErrorKind::Unimplemented | ErrorKind::Internal) || has_lost_stage(&error) => {
+                tracing::warn!(%error, "A query that the workers cannot run stays on this server");
                 self.has_given_up = true;
             }
             _ => return Err(error),
         }
         Ok(())
     }
+}
+
+/// A worker forgets a stage that nobody has read for ten minutes, as behind a join whose other side takes longer.
+fn has_lost_stage(error: &Error) -> bool {
+    error.to_string().contains("timed-out while waiting for the plan")
 }
 
 impl Query {

@@ -11,6 +11,8 @@ use datafusion::execution::{SessionState, SessionStateBuilder, TaskContext};
 use datafusion::logical_expr::LogicalPlan;
 use datafusion::physical_expr::ScalarFunctionExpr;
 use datafusion::physical_plan::coalesce_partitions::CoalescePartitionsExec;
+use datafusion::physical_plan::limit::GlobalLimitExec;
+use datafusion::physical_plan::windows::{BoundedWindowAggExec, WindowAggExec};
 use datafusion::physical_plan::{ExecutionPlan, ExecutionPlanProperties, Partitioning};
 use datafusion_distributed::{
     DesiredTaskCountEvent, DesiredTaskCountEventResponse, DistributedConfig, DistributedExec, DistributedExt,
@@ -27,6 +29,9 @@ use super::members::Roster;
 use super::{Network, placement};
 use crate::engine::executor::{self, Executor, Joins};
 use crate::engine::scan::{PaimonScanExec, RowsPerPartition};
+
+/// How far a stream between two tasks may run ahead of its reader.
+const STREAM_BUFFER_BYTES: usize = 16 << 20;
 
 pub(super) struct Planner {
     hashing: SessionState,
@@ -59,6 +64,7 @@ impl Planner {
             options.children_isolator_unions = false;
             // A data centre's network is faster than LZ4.
             options.compression = "none".to_owned();
+            options.worker_connection_buffer_budget_bytes = STREAM_BUFFER_BYTES;
             options.shuffle_batch_size = batch_size;
             Ok::<_, datafusion::common::DataFusionError>(state)
         };
@@ -81,9 +87,10 @@ impl Planner {
 impl Outing {
     /// The plan as one node would run it, if workers can.
     pub async fn plan(&self, logical: &LogicalPlan) -> crate::Result<Arc<dyn ExecutionPlan>> {
-        let plan = executor::plan_with(&self.state, logical).await?;
+        let plan = executor::plan_with(&self.state, logical).await?.transform_up(|node| Ok(limit_once(node)))?.data;
         let without_splits = plan.clone().transform_up(|node| {
             refuse_computed_shuffle(&node)?;
+            refuse_lossy_window(&node)?;
             match node.downcast_ref::<PaimonScanExec>() {
                 Some(scan) => Ok(Transformed::yes(ErrandExec::share(scan, table_of(scan)?, &[])?)),
                 None => Ok(Transformed::no(node)),
@@ -127,6 +134,25 @@ impl QueryPlanner for Preplanned {
     async fn create_physical_plan(&self, _: &LogicalPlan, session: &dyn Session) -> Result<Arc<dyn ExecutionPlan>> {
         let plan = session.config().get_extension::<Plan>().ok_or_else(|| internal_datafusion_err!("no plan"))?;
         Ok(plan.0.clone())
+    }
+}
+
+/// The library would broadcast the rows beneath such a limit, and each task would keep others of them.
+fn limit_once(node: Arc<dyn ExecutionPlan>) -> Transformed<Arc<dyn ExecutionPlan>> {
+    match node.downcast_ref::<CoalescePartitionsExec>().and_then(|gather| gather.fetch()) {
+        Some(fetch) => Transformed::yes(Arc::new(GlobalLimitExec::new(node, 0, Some(fetch)))),
+        None => Transformed::no(node),
+    }
+}
+
+/// DataFusion's encoding drops these parts of a window, and shows them nowhere but in its debug form.
+fn refuse_lossy_window(node: &Arc<dyn ExecutionPlan>) -> Result<()> {
+    let bounded = node.downcast_ref::<BoundedWindowAggExec>().map(BoundedWindowAggExec::window_expr);
+    let windows = bounded.or(node.downcast_ref::<WindowAggExec>().map(WindowAggExec::window_expr));
+    let shown = format!("{windows:?}");
+    match ["ignore_nulls: true", "is_reversed: true", "filter: Some("].iter().find(|part| shown.contains(*part)) {
+        Some(part) => not_impl_err!("a window would lose `{part}`"),
+        None => Ok(()),
     }
 }
 

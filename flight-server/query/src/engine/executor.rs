@@ -78,13 +78,7 @@ impl Executor {
             config.options_mut().optimizer.enable_aggregate_dynamic_filter_pushdown = false;
             // An array by key beats a hash table, unless it would be far larger than the processor's caches.
             config.options_mut().execution.perfect_hash_join_small_build_threshold = 1 << 18;
-            config.options_mut().execution.perfect_hash_join_min_key_density = 0.02;
-            for pair in std::env::var("TUNE").unwrap_or_default().split(',') {
-                // TUNE
-                if let Some((key, value)) = pair.split_once('=') {
-                    let _ = config.options_mut().set(key, value);
-                } // TUNE
-            } // TUNE
+            config.options_mut().execution.perfect_hash_join_min_key_density = 0.008;
             SessionStateBuilder::new().with_config(config).with_runtime_env(runtime.clone())
         };
         let full = builder(3)

@@ -20,7 +20,7 @@ use crate::error::{Error, Result};
 const MAX_MESSAGE_BYTES: usize = (4 << 20) - 1024;
 
 /// The size to aim for when a batch must be split, low enough that uneven rows seldom need another split.
-const SPLIT_BYTES: usize = 2 << 20;
+const SPLIT_BYTES: usize = 3584 << 10;
 
 /// A buffer below this size costs less to copy than to send as an HTTP/2 frame of its own.
 const MIN_SHARED_BYTES: usize = 8 << 10;

@@ -3,19 +3,22 @@
 //! Decompressing pages is most of a key lookup. So a chunk's dictionary is cached and is handed over only when a
 //! page needs it, and a page from which single rows are picked again and again is cached too.
 
+use std::cell::RefCell;
 use std::io::{self, BufReader, Read};
 use std::sync::Arc;
 
 use arrow::datatypes::Fields;
 use bytes::Bytes;
-use parquet::basic::{Encoding, Type};
+use parquet::basic::{Compression, Encoding, Type};
 use parquet::column::page::{Page, PageIterator, PageMetadata, PageReader};
 use parquet::errors::{ParquetError, Result};
-use parquet::file::metadata::ParquetMetaData;
+use parquet::file::metadata::{ColumnChunkMetaData, ParquetMetaData};
 use parquet::file::page_index::offset_index::PageLocation;
 use parquet::file::reader::{ChunkReader, Length};
 use parquet::file::serialized_reader::SerializedPageReader;
 use parquet::schema::types::ColumnDescriptor;
+
+use zstd::bulk::Decompressor;
 
 use crate::cache::CacheKey;
 use crate::io::InputFile;
@@ -84,14 +87,26 @@ impl Chunk {
         Some(self.metadata.offset_index()?.get(self.row_group)?.get(self.leaf)?.page_locations())
     }
 
-    fn open(&self, locations: Option<&[PageLocation]>) -> Result<SerializedPageReader<Chunks>> {
-        let (group, locations) = (self.metadata.row_group(self.row_group), locations.map(<[_]>::to_vec));
-        SerializedPageReader::new(self.file.clone(), group.column(self.leaf), group.num_rows() as usize, locations)
+    fn column(&self) -> &ColumnChunkMetaData {
+        self.metadata.row_group(self.row_group).column(self.leaf)
+    }
+
+    fn open(
+        &self,
+        column: &ColumnChunkMetaData,
+        locations: Option<&[PageLocation]>,
+    ) -> Result<SerializedPageReader<Chunks>> {
+        let rows = self.metadata.row_group(self.row_group).num_rows() as usize;
+        SerializedPageReader::new(self.file.clone(), column, rows, locations.map(<[_]>::to_vec))
     }
 
     /// Also says whether there was a dictionary to pass over.
-    fn open_at_data(&self, locations: Option<&[PageLocation]>) -> Result<(SerializedPageReader<Chunks>, bool)> {
-        let mut pages = self.open(locations)?;
+    fn open_at_data(
+        &self,
+        column: &ColumnChunkMetaData,
+        locations: Option<&[PageLocation]>,
+    ) -> Result<(SerializedPageReader<Chunks>, bool)> {
+        let mut pages = self.open(column, locations)?;
         let has_dictionary = pages.peek_next_page()?.is_some_and(|page| page.is_dict);
         if has_dictionary {
             pages.skip_next_page()?;
@@ -100,23 +115,23 @@ impl Chunk {
     }
 
     fn dictionary(&self) -> Result<Option<Page>> {
-        let (start, _) = self.metadata.row_group(self.row_group).column(self.leaf).byte_range();
+        let (start, _) = self.column().byte_range();
         let key = CacheKey::Piece(self.file_id, start);
         if let Some(page) = self.storage.cache.get::<Page>(&key) {
             return Ok(Some(Page::clone(&page)));
         }
-        let page = self.next_checked(&mut self.open(self.locations())?)?;
+        let first = self.locations().map(|all| &all[..all.len().min(1)]);
+        let page = self.one_page(|column| self.open(column, first))?;
         self.keep(key, page.as_ref());
         Ok(page)
     }
 
-    /// Each page gets its own short-lived reader, so that a wide row does not hold a decompressor per column.
     fn data_page(&self, location: &PageLocation) -> Result<Option<Page>> {
         let (cache, key) = (&self.storage.cache, CacheKey::Piece(self.file_id, location.offset as u64));
         if let Some(page) = cache.get::<Page>(&key) {
             return Ok(Some(Page::clone(&page)));
         }
-        let page = self.next_checked(&mut self.open_at_data(Some(std::slice::from_ref(location)))?.0)?;
+        let page = self.one_page(|column| Ok(self.open_at_data(column, Some(std::slice::from_ref(location)))?.0))?;
         match self.sparse.then(|| cache.get::<SeenOnce>(&key)) {
             Some(Some(_)) => self.keep(key, page.as_ref()),
             Some(None) => cache.insert(key, Arc::new(SeenOnce), 0),
@@ -131,9 +146,22 @@ impl Chunk {
         }
     }
 
-    fn next_checked(&self, pages: &mut SerializedPageReader<Chunks>) -> Result<Option<Page>> {
-        let page = pages.get_next_page()?;
-        let column = self.metadata.row_group(self.row_group).column(self.leaf).column_descr();
+    /// The next page of a reader that lives just for it, so that a wide row does not hold a decompressor per column.
+    fn one_page(
+        &self,
+        open: impl Fn(&ColumnChunkMetaData) -> Result<SerializedPageReader<Chunks>>,
+    ) -> Result<Option<Page>> {
+        if matches!(self.column().compression(), Compression::ZSTD(_)) {
+            let as_stored = self.column().clone().into_builder().set_compression(Compression::UNCOMPRESSED).build()?;
+            if let Some(page) = open(&as_stored)?.get_next_page()?.and_then(inflated) {
+                return self.checked(Some(page));
+            }
+        }
+        self.checked(open(self.column())?.get_next_page()?)
+    }
+
+    fn checked(&self, page: Option<Page>) -> Result<Option<Page>> {
+        let column = self.column().column_descr();
         if let Some(page) = page.as_ref().filter(|_| column.physical_type() == Type::INT96 && self.micros.is_none()) {
             check_nanosecond_range(page, column)?;
         }
@@ -143,10 +171,28 @@ impl Chunk {
     pub fn pages(self) -> Result<Box<dyn PageIterator>> {
         let (position, dictionary_due) = match self.locations() {
             Some(_) => (Position::Indexed(0), true),
-            None => self.open_at_data(None).map(|(pages, due)| (Position::Streamed(Box::new(pages)), due))?,
+            None => {
+                self.open_at_data(self.column(), None).map(|(pages, due)| (Position::Streamed(Box::new(pages)), due))?
+            }
         };
         Ok(Box::new(OneChunk(Some(Pages { chunk: self, position, dictionary_due, held: None }))))
     }
+}
+
+/// A page of the usual size and version, decompressed. The library makes two zstd contexts for each of its readers,
+/// which takes longer than a small page does.
+fn inflated(mut page: Page) -> Option<Page> {
+    const USUAL_PAGE_BYTES: usize = 2 << 20;
+    thread_local! {
+        static ZSTD: RefCell<(Decompressor<'static>, Vec<u8>)> = RefCell::default();
+    }
+    let (Page::DataPage { buf, .. } | Page::DictionaryPage { buf, .. }) = &mut page else { return None };
+    *buf = ZSTD.with_borrow_mut(|(decompressor, scratch)| {
+        scratch.clear();
+        scratch.reserve(USUAL_PAGE_BYTES);
+        decompressor.decompress_to_buffer(buf, scratch).ok().map(|_| Bytes::copy_from_slice(scratch))
+    })?;
+    Some(page)
 }
 
 /// The library would wrap an INT96 timestamp that 64 bits of nanoseconds cannot hold.
@@ -218,7 +264,7 @@ impl PageReader for Pages {
             return Ok(self.held.take());
         }
         let page = match &mut self.position {
-            Position::Streamed(pages) => self.chunk.next_checked(pages)?,
+            Position::Streamed(pages) => self.chunk.checked(pages.get_next_page()?)?,
             Position::Indexed(next) => {
                 let Some(location) = self.chunk.locations().and_then(|all| all.get(*next)) else { return Ok(None) };
                 *next += 1;

@@ -14,12 +14,27 @@ pub(in crate::read) struct Rival {
     /// The file's place among those of the contest.
     pub file: usize,
     fresh: bool,
+    /// Of the cursor's key, so that most comparisons follow no pointer.
+    prefix: i128,
+    is_whole_key: bool,
+}
+
+impl Rival {
+    /// To be called when the cursor has moved, and is not done.
+    #[inline]
+    fn note_key(&mut self) {
+        let (keys, row) = self.cursor.key();
+        (self.prefix, self.is_whole_key) = keys.prefix(row);
+    }
 }
 
 impl Ord for Rival {
     #[inline]
     fn cmp(&self, other: &Self) -> Ordering {
-        other.cursor.compare_key(&self.cursor)
+        match other.prefix.cmp(&self.prefix) {
+            Ordering::Equal if !self.is_whole_key => other.cursor.compare_key(&self.cursor),
+            order => order,
+        }
     }
 }
 
@@ -61,7 +76,8 @@ pub(in crate::read) struct Contest {
 impl Contest {
     /// Each cursor comes with whether its file is fresh.
     pub fn new(cursors: impl IntoIterator<Item = (Cursor, bool)>, descending: bool) -> Result<Self> {
-        let rival = |(file, (cursor, fresh))| Rival { cursor: Box::new(cursor), file, fresh };
+        let rival =
+            |(file, (cursor, fresh))| Rival { cursor: Box::new(cursor), file, fresh, prefix: 0, is_whole_key: false };
         let (fresh, probed): (Vec<_>, Vec<_>) = cursors.into_iter().enumerate().map(rival).partition(|r| r.fresh);
         let mut contest = Self { descending, ..Self::default() };
         for mut rival in fresh {
@@ -79,12 +95,12 @@ impl Contest {
     }
 
     #[inline]
-    fn enter(&mut self, rival: Rival) {
-        match rival.fresh {
-            _ if rival.cursor.is_done() => self.done.push(rival),
-            true => self.fresh.push(rival),
-            false => self.probed.push(rival),
+    fn enter(&mut self, mut rival: Rival) {
+        if rival.cursor.is_done() {
+            return self.done.push(rival);
         }
+        rival.note_key();
+        if rival.fresh { &mut self.fresh } else { &mut self.probed }.push(rival);
     }
 
     pub fn next(&mut self) -> Result<Option<Step<'_>>> {
@@ -97,6 +113,8 @@ impl Contest {
             behind.cursor.seek(leader.cursor.key(), false)?;
             if behind.cursor.is_done() {
                 self.done.push(PeekMut::pop(behind));
+            } else {
+                behind.note_key();
             }
         }
         for heap in [&mut self.fresh, &mut self.probed] {

@@ -103,7 +103,7 @@ impl Cursor {
         while !self.is_done() {
             if self.block_rows.contains(&self.rows.start) {
                 let (row, rows) = (self.key().1, self.block_rows.len());
-                let found = gallop(row, rows, |row| self.keys.compare(row, target, target_row) <= limit);
+                let found = self.keys.find(row..rows, (target, target_row), limit);
                 self.rows.start = self.rows.end.min(self.block_rows.start + found);
                 if found < rows {
                     break;
@@ -193,20 +193,4 @@ impl Cursor {
         }
         Ok(())
     }
-}
-
-/// The first index in `start..end` that is not `before` the target, in time logarithmic in its distance.
-#[inline]
-fn gallop(start: usize, end: usize, before: impl Fn(usize) -> bool) -> usize {
-    let (mut low, mut step) = (start, 1);
-    while low + step <= end && before(low + step - 1) {
-        low += step;
-        step *= 4;
-    }
-    let mut high = end.min(low + step - 1);
-    while low < high {
-        let middle = low.midpoint(high);
-        if before(middle) { low = middle + 1 } else { high = middle }
-    }
-    low
 }

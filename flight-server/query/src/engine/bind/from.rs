@@ -6,7 +6,7 @@ use arrow::datatypes::{DataType, Field};
 use datafusion::catalog::TableProvider;
 use datafusion::common::{Column, DFSchema, ScalarValue, TableReference};
 use datafusion::datasource::provider_as_source;
-use datafusion::logical_expr::{EmptyRelation, LogicalPlan, LogicalPlanBuilder};
+use datafusion::logical_expr::{EmptyRelation, Expr, LogicalPlan, LogicalPlanBuilder};
 use paimon_storage::names::same_name;
 
 use super::generate::generator_name;
@@ -121,8 +121,22 @@ impl Binder<'_> {
         let attribute = |f: &Arc<Field>| {
             Attribute::new(f.name(), Column::new(Some(table.clone()), f.name()), f.data_type().clone())
         };
-        let columns = schema.fields().iter().map(attribute).collect();
-        Ok(Relation { plan: LogicalPlanBuilder::scan(table, provider_as_source(provider), None)?.build()?, columns })
+        let mut columns: Vec<Attribute> = schema.fields().iter().map(attribute).collect();
+        let plan = LogicalPlanBuilder::scan(table, provider_as_source(provider), None)?.build()?;
+        // A physical plan has no qualifiers, and DataFusion moves filters through it by name. One on `b.x` would land
+        // on `a.x`, so no two scans may give a column the same name.
+        let mut exprs = Vec::new();
+        for column in &mut columns {
+            let stored = Expr::Column(column.column.clone());
+            if self.column_names.insert(column.name.clone()) {
+                exprs.push(stored);
+            } else {
+                column.column = Column::new_unqualified(self.unique_name(&column.name));
+                exprs.push(stored.alias(&column.column.name));
+            }
+        }
+        let is_renamed = exprs.iter().any(|expr| matches!(expr, Expr::Alias(_)));
+        Ok(Relation { plan: if is_renamed { super::projection(plan, exprs)? } else { plan }, columns })
     }
 
     /// `range([start,] end [, step [, partitions]])`

@@ -39,7 +39,7 @@ use datafusion::logical_expr::{Expr, Filter, Join, JoinConstraint, JoinType, Log
 use itertools::Itertools;
 pub(crate) use lambda::Lambda;
 pub(crate) use literal::parameter_index;
-pub(crate) use operators::{decimal_arithmetic, mismatch, negate};
+pub(crate) use operators::{can_fail, decimal_arithmetic, mismatch, negate};
 pub(crate) use scope::Attribute;
 use scope::Scope;
 pub(crate) use select::without_negative_zero;
@@ -105,6 +105,7 @@ pub(crate) struct Binder<'a> {
     /// By lower-case name. The innermost are last.
     lambda_variables: Vec<(String, Typed)>,
     scan_names: HashSet<String>,
+    column_names: HashSet<String>,
     next_id: usize,
     relations: usize,
     subquery_joins: usize,
@@ -124,6 +125,7 @@ impl<'a> Binder<'a> {
             hoisted: HashMap::new(),
             lambda_variables: Vec::new(),
             scan_names: HashSet::new(),
+            column_names: HashSet::new(),
             next_id: 0,
             relations: 0,
             subquery_joins: 0,

@@ -181,7 +181,7 @@ impl Binder<'_> {
 }
 
 /// Whether `expr` has one of the operations that queries commonly guard against bad values.
-pub(super) fn can_fail(expr: &Expr) -> bool {
+pub(crate) fn can_fail(expr: &Expr) -> bool {
     const FALLIBLE: [&str; 12] = [
         "div",
         "remainder",

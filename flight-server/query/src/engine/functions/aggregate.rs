@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use arrow::array::{ArrayRef, AsArray};
 use arrow::datatypes::DataType::{self, Boolean, Decimal128, Float64, Int64};
-use arrow::datatypes::{Float64Type, Int64Type};
+use arrow::datatypes::{Decimal128Type, Float64Type, Int64Type};
 use datafusion::functions_aggregate::{array_agg, average, bit_and_or_xor, count, first_last, min_max, sum};
 use datafusion::functions_window::nth_value;
 use datafusion::logical_expr::expr::Sort;
@@ -91,7 +91,11 @@ fn total(binder: &mut Binder, value: Typed, clauses: &Clauses, mode: CastMode) -
     let (precision, scale) = match value.data_type {
         Decimal128(precision, scale) => (precision, scale),
         Int64 => {
-            let wide = binder.cast(value, &Decimal128(20, 0))?;
+            // Arrow's cast would check the precision of every value.
+            let wide = kernel("widened", [value], Decimal128(20, 0), |arrays| {
+                let wide = arrays[0].as_primitive::<Int64Type>().unary::<_, Decimal128Type>(i128::from);
+                Ok(Arc::new(wide.with_data_type(Decimal128(20, 0))))
+            });
             let total = total(binder, wide, clauses, mode)?;
             return binder.cast_as(total, &Int64, mode);
         }

@@ -148,13 +148,14 @@ async fn measure(number: usize, node: &TableScan, state: &SessionState) -> Resul
     };
     let (scan, _) = table.plan_scan(state, node.projection.as_ref(), &node.filters, node.fetch).await?;
     let (stored, mut rows) = (scan.stored_rows(), scan.estimated_rows() as f64);
+    let analyzed = table.analyzed().await;
     // Fewer rows than are stored means a lookup of keys.
     if scan.is_filtered() && scan.estimated_rows() == stored {
         // The sample has superseded rows too, on which a filter may fail.
-        rows *= scan.sampled_share().await.unwrap_or(ASSUMED_SHARE);
+        let unsampled = |_| analyzed.as_ref().map_or(ASSUMED_SHARE, |analyzed| scan.selectivity(analyzed));
+        rows *= scan.sampled_share().await.unwrap_or_else(unsampled);
     }
-    let (table_rows, analyzed) =
-        (scan.plan().total_rows.unwrap_or(stored as u64).max(1) as f64, table.analyzed().await);
+    let table_rows = scan.plan().total_rows.unwrap_or(stored as u64).max(1) as f64;
     let domains = scan.projected_fields().map(|field| {
         let counted = analyzed.as_ref().and_then(|analyzed| analyzed.column(field)?.distinct_count);
         let values = counted.map(|count| count as f64).or_else(|| scan.value_range(field)).unwrap_or(table_rows);

@@ -9,6 +9,7 @@ use itertools::Itertools;
 
 use super::estimate::{Domain, Scans};
 use super::{Input, arranged};
+use crate::engine::bind::can_fail;
 
 /// The search tries every way to split every subset. Joins beyond these count as one input, and are ordered apart.
 const MAX_INPUTS: usize = 10;
@@ -45,10 +46,15 @@ fn movable(plan: &LogicalPlan) -> Option<&Join> {
         }
         LogicalPlan::Join(join) => {
             let is_plain = join.join_type == JoinType::Inner && join.null_equality == NullEquality::NullEqualsNothing;
-            (is_plain && !exprs(join).any(Expr::is_volatile)).then_some(join)
+            (is_plain && !is_pinned(join)).then_some(join)
         }
         _ => None,
     }
+}
+
+/// Whether it must see just the rows that it was written for, as when an earlier join keeps bad values from a cast.
+fn is_pinned(join: &Join) -> bool {
+    exprs(join).any(|expr| expr.is_volatile() || can_fail(expr))
 }
 
 fn exprs(join: &Join) -> impl Iterator<Item = &Expr> {
@@ -88,7 +94,7 @@ impl Graph {
         let at = read.map(|column| self.owners.get(column).copied()).all_equal_value().ok()??;
         let input = &mut self.inputs[at];
         let shares_name = join.right.schema().columns().iter().any(|column| input.plan.schema().has_column(column));
-        (!shares_name && !exprs(join).any(Expr::is_volatile)).then_some(input)
+        (!shares_name && !is_pinned(join)).then_some(input)
     }
 
     fn reads(&self, expr: &Expr) -> Set {

@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use arrow::array::{ArrayRef, BooleanArray, RecordBatch, RecordBatchOptions};
+use arrow::array::{ArrayRef, AsArray, BooleanArray, RecordBatch, RecordBatchOptions};
 use arrow::datatypes::{Schema, SchemaRef};
 use datafusion::common::Result;
 use datafusion::common::cast::as_boolean_array;
@@ -13,11 +13,13 @@ use datafusion::physical_expr::expressions::{
     BinaryExpr, Column, InListExpr, IsNotNullExpr, IsNullExpr, Literal, NotExpr,
 };
 use datafusion::physical_expr::utils::collect_columns;
+use datafusion::physical_plan::joins::HashTableLookupExpr;
 use itertools::Itertools;
 use paimon_storage::read::RowFilter;
 use paimon_storage::scan::Predicate;
 
 use super::predicate::Translator;
+use super::text_test::TextTest;
 
 #[derive(Debug)]
 pub(crate) struct ExprFilter {
@@ -27,6 +29,7 @@ pub(crate) struct ExprFilter {
     pub expr: Arc<dyn PhysicalExpr>,
     pub schema: SchemaRef,
     columns: Vec<usize>,
+    text_test: Option<TextTest>,
     harmless: bool,
     dynamic: bool,
 }
@@ -45,8 +48,10 @@ impl ExprFilter {
             let index = used.partition_point(|&index| index < column.index());
             Ok(Transformed::yes(Arc::new(Column::new(column.name(), index)) as Arc<dyn PhysicalExpr>))
         };
+        let expr = original.clone().transform_up(renumber)?.data;
         Ok(Arc::new(Self {
-            expr: original.clone().transform_up(renumber)?.data,
+            text_test: TextTest::of(&expr).filter(|_| used.len() == 1),
+            expr,
             schema: Arc::new(input.project(&used)?),
             columns: used.iter().map(|&index| view_columns[index]).collect(),
             harmless: dynamic || !original.exists(|expr| Ok(!is_plain_comparison(expr)))?,
@@ -80,14 +85,27 @@ impl ExprFilter {
     }
 
     fn try_evaluate(&self, columns: Vec<ArrayRef>, rows: usize) -> Result<BooleanArray> {
+        if let Some(test) = &self.text_test
+            && let Some(texts) = columns[0].as_string_opt()
+        {
+            return Ok(test.evaluate(texts));
+        }
         let options = RecordBatchOptions::new().with_row_count(Some(rows));
         let batch = RecordBatch::try_new_with_options(self.schema.clone(), columns, &options)?;
-        let result = self.expr.evaluate(&batch)?.into_array(rows)?;
+        let lookup = self.dynamic.then(|| key_lookup(&self.expr)).flatten();
+        let result = lookup.as_ref().unwrap_or(&self.expr).evaluate(&batch)?.into_array(rows)?;
         match result.data_type().is_null() {
             true => Ok(BooleanArray::new_null(rows)),
             false => as_boolean_array(&result).cloned(),
         }
     }
+}
+
+/// A join's filter is the bounds of its keys and a lookup among them. The bounds skip blocks, but add nothing for rows.
+fn key_lookup(dynamic: &Arc<dyn PhysicalExpr>) -> Option<Arc<dyn PhysicalExpr>> {
+    let current = dynamic.snapshot().ok()??;
+    let both = current.downcast_ref::<BinaryExpr>().filter(|both| *both.op() == Operator::And)?;
+    both.right().is::<HashTableLookupExpr>().then(|| both.right().clone())
 }
 
 fn is_plain_comparison(expr: &Arc<dyn PhysicalExpr>) -> bool {

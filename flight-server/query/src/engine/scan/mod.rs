@@ -5,6 +5,7 @@ mod filter;
 mod predicate;
 mod range;
 mod system;
+mod text_test;
 
 use std::sync::{Arc, OnceLock};
 

@@ -16,10 +16,11 @@ use self::column::ColumnEncoder;
 use self::properties::Settings;
 pub use self::properties::codec;
 use self::schema::{FineTimestamps, message_type};
+use crate::cores::cores;
 use crate::format::FileWriter;
 use crate::io::OutputFile;
 use crate::spec::{DataField, Options};
-use crate::write::{array_bytes, batch_bytes, cores};
+use crate::write::{array_bytes, batch_bytes};
 use crate::{Error, Result};
 
 const ROW_GROUP_ROWS: usize = 1_000_000;
