@@ -36,10 +36,12 @@ def test_the_next_query_avoids_a_dead_worker_until_it_is_back(sales, cluster, wo
     assert spread.rows(TOTAL) == db.rows(TOTAL)
 
 
-def test_without_workers_the_coordinator_answers(sales, workers, spread, db):
+def test_the_last_worker_answers_and_then_the_coordinator(sales, workers, spread, db):
     for worker in workers:
+        assert "DistributedExec" in spread.value(f"EXPLAIN {TOTAL}")
         worker.kill()
-    assert spread.rows(TOTAL) == db.rows(TOTAL)
+        assert spread.rows(TOTAL) == db.rows(TOTAL)
+    assert "DistributedExec" not in spread.value(f"EXPLAIN {TOTAL}")
 
 
 def test_a_worker_that_hangs_is_given_up(sales, workers, spread, db):

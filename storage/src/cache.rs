@@ -53,37 +53,66 @@ impl Weighter<CacheKey, Entry> for ByBytes {
     }
 }
 
+type Entries = quick_cache::sync::Cache<CacheKey, Entry, ByBytes>;
+
+/// Has two tiers, so that a scan larger than the cache cannot push out the bitmaps and footers that took longest to make.
 pub(crate) struct Cache {
-    entries: quick_cache::sync::Cache<CacheKey, Entry, ByBytes>,
+    /// Takes up to three quarters of the budget.
+    metadata: Entries,
+    /// Has the rest.
+    data: Entries,
+    budget: u64,
+    /// What `data` leaves to `metadata`. It changes in steps, because a change locks all shards.
+    set_aside: parking_lot::Mutex<u64>,
     turns: parking_lot::Mutex<HashMap<CacheKey, Weak<Mutex<()>>>>,
 }
 
+fn entries(bytes: u64) -> Result<Entries> {
+    // An entry must fit in one shard, and a manifest or a bucket's bitmaps can take many megabytes.
+    let shards = (bytes >> 28).clamp(1, 16) as usize;
+    let options = OptionsBuilder::new()
+        .shards(shards)
+        .weight_capacity(bytes)
+        .estimated_items_capacity((bytes >> 16).clamp(64, 1 << 20) as usize)
+        .build()
+        .map_err(Error::internal)?;
+    Ok(Entries::with_options(options, ByBytes, DefaultHashBuilder::default(), DefaultLifecycle::default()))
+}
+
+impl CacheKey {
+    fn is_data(&self) -> bool {
+        matches!(self, Self::Piece(..) | Self::Block(..))
+    }
+}
+
 impl Cache {
-    pub fn new(bytes: u64) -> Result<Self> {
-        // An entry must fit in one shard, and a manifest or a bucket's bitmaps can take many megabytes.
-        let shards = (bytes >> 28).clamp(1, 16) as usize;
-        let options = OptionsBuilder::new()
-            .shards(shards)
-            .weight_capacity(bytes)
-            .estimated_items_capacity((bytes >> 16).clamp(64, 1 << 20) as usize)
-            .build()
-            .map_err(Error::internal)?;
-        let lifecycle = DefaultLifecycle::default();
-        let entries =
-            quick_cache::sync::Cache::with_options(options, ByBytes, DefaultHashBuilder::default(), lifecycle);
-        Ok(Self { entries, turns: parking_lot::Mutex::default() })
+    pub fn new(budget: u64) -> Result<Self> {
+        let (set_aside, turns) = Default::default();
+        Ok(Self { metadata: entries(budget - budget / 4)?, data: entries(budget)?, budget, set_aside, turns })
+    }
+
+    fn tier(&self, key: &CacheKey) -> &Entries {
+        if key.is_data() { &self.data } else { &self.metadata }
     }
 
     pub fn get<T: Any + Send + Sync>(&self, key: &CacheKey) -> Option<Arc<T>> {
-        self.entries.get(key)?.value.downcast().ok()
+        self.tier(key).get(key)?.value.downcast().ok()
     }
 
     pub fn contains(&self, key: &CacheKey) -> bool {
-        self.entries.contains_key(key)
+        self.tier(key).contains_key(key)
     }
 
     pub fn insert<T: Any + Send + Sync>(&self, key: CacheKey, value: Arc<T>, bytes: usize) {
-        self.entries.insert(key, Entry { value, bytes });
+        if key.is_data() {
+            return self.data.insert(key, Entry { value, bytes });
+        }
+        self.metadata.insert(key, Entry { value, bytes });
+        let mut set_aside = self.set_aside.lock();
+        let needed = self.metadata.weight().next_multiple_of((self.budget / 64).max(1));
+        if std::mem::replace(&mut *set_aside, needed) != needed {
+            self.data.set_capacity(self.budget.saturating_sub(needed));
+        }
     }
 
     /// Waits for the turn to compute an entry, so that callers who arrive together share the first one's work.
@@ -100,6 +129,23 @@ impl Cache {
 
     /// Bytes in use.
     pub fn size(&self) -> u64 {
-        self.entries.weight()
+        self.metadata.weight() + self.data.weight()
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_flood_of_blocks_leaves_the_bitmaps_and_keeps_the_budget() {
+        let (cache, bitmaps) = (Cache::new(1 << 20).unwrap(), CacheKey::Survivors("bucket".into()));
+        let flood = |id| (0..1000).for_each(|block| cache.insert(CacheKey::Piece(id, block), Arc::new(()), 10_000));
+        flood(0);
+        cache.insert(bitmaps.clone(), Arc::new(()), 300_000);
+        assert!(cache.size() <= 1 << 20);
+        flood(1);
+        assert!(cache.contains(&bitmaps));
+        assert!((900_000..=1 << 20).contains(&cache.size()));
     }
 }

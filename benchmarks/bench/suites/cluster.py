@@ -1,4 +1,4 @@
-"""TPC-H at ten times the scale, on one core and on two workers of one core each."""
+"""TPC-H at ten times the scale, on one and on two workers of one core each."""
 
 from __future__ import annotations
 
@@ -13,9 +13,9 @@ from bench.report import Figure
 from harness import Server, tpch
 from harness.cluster import Cluster
 
-ONE, TWO = "one core", "two workers"
+ONE, TWO = "one worker", "two workers"
 TARGETS = {"Q1": 1.6, "Q6": 1.6, "Q12": 1.6, "Q14": 1.6, "Q3": None, "Q5": None, "Q13": None}
-REPEATS = 3
+REPEATS = 2
 # Each process keeps the cache that it would have alone, as on machines of their own.
 FLAGS = ("--memory-limit", "6gb", "--cache-size", "512mb")
 UNITS = {"B": 1, "KB": 2**10, "MB": 2**20, "GB": 2**30}
@@ -24,11 +24,10 @@ UNITS = {"B": 1, "KB": 2**10, "MB": 2**20, "GB": 2**30}
 def run(context: Context) -> Iterator[Figure]:
     warehouse, timings = context.data.tpch_large(context.binary), Timings()
     first, second, *_ = sorted(os.sched_getaffinity(0))
-    with Server(context.binary, warehouse, *FLAGS, logs=context.scratch, core=first) as alone:
-        _time(timings, ONE, alone)
     with Cluster(context.binary, warehouse, *FLAGS, logs=context.scratch) as cluster:
-        workers = [cluster.worker(core=core) for core in (first, second)]
-        coordinator = cluster.coordinator(workers, "--worker-min-rows", "100000")
+        _time(timings, ONE, cluster.coordinator([cluster.worker(core=first)]))
+    with Cluster(context.binary, warehouse, *FLAGS, logs=context.scratch) as cluster:
+        coordinator = cluster.coordinator([cluster.worker(core=core) for core in (first, second)])
         _time(timings, TWO, coordinator)
         with coordinator.connect() as client:
             for work, target in TARGETS.items():

@@ -98,6 +98,11 @@ impl MergeRules {
         matches!(self.engine, MergeEngine::PartialUpdate | MergeEngine::Aggregation)
     }
 
+    /// Whether a key's last version stands, whatever its kind and level.
+    pub(crate) fn latest_always_wins(&self) -> bool {
+        self.engine == MergeEngine::Deduplicate && !self.ignore_deletes && !self.lookup
+    }
+
     /// Whether queries leave level 0 out until a compaction has looked its keys up.
     pub fn hides_level_zero(&self) -> bool {
         self.lookup && !self.merge_on_read && (self.deletion_vectors || self.engine == MergeEngine::FirstRow)

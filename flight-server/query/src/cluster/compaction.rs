@@ -10,7 +10,7 @@ use paimon_storage::compact::{Crew, Report, Round};
 
 use super::errand::{Errand, ErrandExec, reports};
 use super::members::Roster;
-use super::{Cluster, MIN_WORKERS, placement};
+use super::{Cluster, placement};
 use crate::engine::executor::{self, Joins};
 use crate::{BatchStream, Error, ErrorKind, Result};
 
@@ -20,7 +20,7 @@ pub(crate) struct Compactions(pub Weak<Cluster>);
 impl Crew for Compactions {
     fn compact(&self, round: &Round) -> Option<BoxStream<'static, paimon_storage::Result<Report>>> {
         let cluster = self.0.upgrade().filter(|cluster| round.rows() >= cluster.min_rows)?;
-        let roster = Some(cluster.members.roster()).filter(|roster| roster.workers.len() >= MIN_WORKERS)?;
+        let roster = Some(cluster.members.roster()).filter(|roster| !roster.workers.is_empty())?;
         let batches = start(&cluster, roster.clone(), round).unwrap_or_else(|error| stream::iter([Err(error)]).boxed());
         let reported =
             batches.and_then(|batch| async move { Ok(stream::iter(reports(&batch)?).map(Ok)) }).try_flatten();

@@ -92,6 +92,10 @@ impl Members {
                 }
             }
         }
+        // The library sends out no stage of just one task, so a lone worker takes two.
+        if let [only] = &workers[..] {
+            workers.push(only.clone());
+        }
         *state = State { roster: Roster { workers: workers.into(), cores }, absent, asked };
     }
 

@@ -19,6 +19,7 @@ use std::sync::Arc;
 use async_trait::async_trait;
 pub(crate) use compaction::Compactions;
 use datafusion_distributed::grpc::BoxCloneSyncChannel;
+use itertools::Itertools;
 use members::Members;
 pub(crate) use query::Query;
 use stages::Planner;
@@ -28,9 +29,6 @@ pub(crate) use worker::worker;
 
 use crate::Result;
 use crate::engine::executor::Executor;
-
-/// The library gives a lone worker nothing to do.
-const MIN_WORKERS: usize = 2;
 
 /// How this process finds and reaches workers.
 #[async_trait]
@@ -64,6 +62,6 @@ impl Cluster {
     }
 
     pub fn workers(&self) -> usize {
-        self.members.roster().workers.len()
+        self.members.roster().workers.iter().dedup().count()
     }
 }

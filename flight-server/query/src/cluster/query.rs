@@ -17,7 +17,7 @@ use super::codec::Codec;
 use super::errand::{Errand, ErrandExec, reports};
 use super::stages::Outing;
 use super::statement::Functions;
-use super::{Cluster, MIN_WORKERS, Statement};
+use super::{Cluster, Statement};
 use crate::engine::executor::{self, Joins, Planned};
 use crate::engine::feed::Delivery;
 use crate::engine::scan::PaimonScanExec;
@@ -56,7 +56,7 @@ impl Cluster {
             rows += node.downcast_ref::<PaimonScanExec>().map_or(0, |node| node.scan().estimated_rows());
             Ok(TreeNodeRecursion::Continue)
         })?;
-        if rows < self.min_rows.max(1) || planned.delivery != Delivery::Unordered || self.workers() < MIN_WORKERS {
+        if rows < self.min_rows.max(1) || planned.delivery != Delivery::Unordered || self.workers() == 0 {
             return Ok(false);
         }
         // Each worker would draw the same numbers from a seed, or count from the same start.
@@ -80,7 +80,7 @@ impl Attempts<'_> {
     /// `None` once the query is left to this process.
     fn next(&self, measured: bool) -> Result<Option<Outing>> {
         let (Query { cluster, codec, .. }, roster) = (self.query, self.query.cluster.members.roster());
-        if self.has_given_up || roster.workers.len() < MIN_WORKERS {
+        if self.has_given_up || roster.workers.is_empty() {
             return Ok(None);
         }
         Ok(Some(cluster.planner.outing(roster, self.joins, codec.clone(), measured)?))

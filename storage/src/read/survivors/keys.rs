@@ -1,6 +1,7 @@
 //! Key columns in a form that compares quickly, in Java's key order.
 
 use std::cmp::Ordering;
+use std::hash::{BuildHasher, Hash};
 use std::ops::Range;
 
 use arrow::array::{ArrayRef, AsArray, BinaryArray};
@@ -11,6 +12,7 @@ use arrow::datatypes::{DataType, Decimal128Type, Float64Type, Int32Type, Int64Ty
 use crate::Result;
 use crate::spec::Datum;
 
+#[derive(Clone)]
 enum Column {
     Narrow(ScalarBuffer<i64>),
     Wide(ScalarBuffer<i128>),
@@ -18,7 +20,7 @@ enum Column {
 }
 
 /// The keys of some rows, or only their first columns.
-#[derive(Default)]
+#[derive(Clone, Default)]
 pub(in crate::read) struct Keys {
     first: Option<ArrayRef>,
     columns: Vec<Column>,
@@ -93,6 +95,26 @@ impl Keys {
                 })
             }
             _ => gallop(rows, |row| self.compare(row, target, at) <= limit),
+        }
+    }
+
+    pub fn len(&self) -> usize {
+        self.first.as_ref().map_or(0, |first| first.len())
+    }
+
+    /// Fills `hashes` with one for each of `rows`.
+    pub fn hash(&self, rows: Range<usize>, hasher: &impl BuildHasher, hashes: &mut Vec<u64>) {
+        fn mix<T: Hash>(hashes: &mut [u64], hasher: &impl BuildHasher, values: impl Iterator<Item = T>) {
+            hashes.iter_mut().zip(values).for_each(|(hash, value)| *hash = hasher.hash_one((*hash, value)));
+        }
+        hashes.clear();
+        hashes.resize(rows.len(), 0);
+        for column in &self.columns {
+            match column {
+                Column::Narrow(values) => mix(hashes, hasher, values[rows.clone()].iter()),
+                Column::Wide(values) => mix(hashes, hasher, values[rows.clone()].iter()),
+                Column::Bytes(values) => mix(hashes, hasher, rows.clone().map(|row| values.value(row))),
+            }
         }
     }
 

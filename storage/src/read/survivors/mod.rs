@@ -8,6 +8,7 @@ mod cursor;
 mod keys;
 mod narrow;
 mod settle;
+mod sweep;
 
 use std::collections::HashMap;
 use std::sync::Arc;
@@ -26,6 +27,9 @@ use crate::merge::MergeRules;
 use crate::scan::{DeletionFile, Interval, Split, SplitFile};
 use crate::spec::{DataField, Datum, TableSchema};
 use crate::{Result, Table};
+
+/// So few rows are merged in less time than it takes to wake another thread.
+const TINY_ROWS: usize = 4096;
 
 /// The surviving rows of one file.
 #[derive(Debug, Clone)]
@@ -225,10 +229,10 @@ impl Merger {
                 entrants.push(entrant);
             }
             let merger = self.clone();
-            (entrants, groups) = tokio::task::spawn_blocking(move || {
-                merger.merge_section(&mut entrants, cursors, &mut groups).map(|()| (entrants, groups))
-            })
-            .await??;
+            let is_tiny =
+                table.is_local() && entrants.iter().map(|entrant| entrant.file.rows()).sum::<usize>() <= TINY_ROWS;
+            let merge = move || merger.merge_section(&mut entrants, cursors, &mut groups).map(|()| (entrants, groups));
+            (entrants, groups) = if is_tiny { merge()? } else { tokio::task::spawn_blocking(merge).await?? };
             section
                 .into_iter()
                 .zip(entrants)
@@ -289,7 +293,15 @@ impl Merger {
                 cursor.drop_retractions(0..entrant.file.rows(), &mut entrant.alive)?;
             }
         }
-        if entrants.len() > 1 {
+        let latest_wins = self.rules.latest_always_wins() && self.sequence_fields.is_empty();
+        let all_fresh = cursors.iter().all(|(_, is_fresh)| *is_fresh);
+        if entrants.len() > 1
+            && latest_wins
+            && all_fresh
+            && sweep::are_in_order(cursors.iter().map(|(cursor, _)| cursor))
+        {
+            sweep::sweep(entrants, cursors.into_iter().map(|(cursor, _)| cursor))?;
+        } else if entrants.len() > 1 {
             self.settle(entrants, cursors, folded)?;
         }
         Ok(())
