@@ -2,14 +2,17 @@
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
+use std::time::Duration;
 
 use arrow::array::RecordBatch;
+use arrow::datatypes::DataType;
 use arrow_flight::FlightData;
 use arrow_flight::sql::{
     CommandStatementIngest, DoPutPreparedStatementResult, DoPutUpdateResult, TableExistsOption, TableNotExistOption,
 };
-use futures::TryStreamExt;
+use futures::{StreamExt, TryStreamExt, stream};
 use paimon_query::{IfExists, IfMissing, Ingest, Outcome, TableName, Transaction};
+use parking_lot::Mutex;
 use prost::Message;
 use tonic::Streaming;
 
@@ -20,6 +23,9 @@ use super::upload::Upload;
 use super::{Service, results, wire};
 use crate::error::{Error, Result};
 use crate::session::Caller;
+
+/// ADBC reports only "EOF" for a refusal that meets it while it sends a dictionary, so it gets this long to finish.
+const REFUSAL_DELAY: Duration = Duration::from_secs(1);
 
 impl Service {
     /// Returns the `app_metadata` of the call's one result.
@@ -93,7 +99,21 @@ async fn count_of(outcome: Outcome) -> Result<u64> {
 
 async fn ingest(caller: &Caller, ingest: Ingest, upload: Upload, transaction: Option<Arc<Transaction>>) -> Result<u64> {
     let (schema, batches) = upload.batches().await?.ok_or_else(|| Error::invalid("The ingest sent no schema"))?;
-    Ok(caller.session().await?.ingest(ingest, schema, batches, transaction).await?)
+    let has_dictionaries =
+        schema.flattened_fields().iter().any(|field| matches!(field.data_type(), DataType::Dictionary(..)));
+    // It ends at its first error, whoever reads on.
+    let batches =
+        stream::try_unfold(batches, |mut rest| async { Ok(rest.try_next().await?.map(|batch| (batch, rest))) });
+    let batches = Arc::new(Mutex::new(batches.boxed()));
+    let reader = || {
+        let batches = batches.clone();
+        stream::poll_fn(move |context| batches.lock().poll_next_unpin(context)).boxed()
+    };
+    let outcome = caller.session().await?.ingest(ingest, schema, reader(), transaction).await;
+    if outcome.is_err() && has_dictionaries {
+        let _ = tokio::time::timeout(REFUSAL_DELAY, reader().count()).await;
+    }
+    Ok(outcome?)
 }
 
 fn ingest_of(command: CommandStatementIngest) -> Result<Ingest> {
