@@ -145,6 +145,7 @@ class DuckDb(Engine):
         import duckdb
 
         self.connection = duckdb.connect()
+        self.connection.execute("SET enable_progress_bar = false")
         for table, merged in tables.items():
             self.connection.read_parquet(str(merged)).create_view(table)
 
