@@ -1,12 +1,13 @@
 //! The threads of the process, and which work runs on which.
 //!
 //! Tokio shares a runtime equally among its tasks, so on a single runtime a key lookup would wait for a turn of
-//! every running scan at each of its steps. There are three instead, and the operating system, which favours
+//! every running scan at each of its steps. There are four instead, and the operating system, which favours
 //! threads that mostly sleep, arbitrates between them:
 //!
 //! - `network` moves bytes, and so answers pings and health checks under any load.
 //! - `express` starts every statement, and finishes the short ones.
 //! - `bulk` runs every task that a statement spawns, and takes over statements that turn out to be long.
+//! - `commit` publishes what statements have written.
 
 use std::any::Any;
 use std::future::poll_fn;
@@ -40,6 +41,7 @@ pub struct Runtimes {
     network: Runtime,
     express: Runtime,
     bulk: Runtime,
+    commit: Runtime,
 }
 
 impl Runtimes {
@@ -59,6 +61,7 @@ impl Runtimes {
                 .global_queue_interval(2)
                 .event_interval(8)
                 .build()?,
+            commit: runtime("commit", cores.max(2)).thread_stack_size(QUERY_STACK_BYTES).build()?,
         })
     }
 
@@ -66,6 +69,7 @@ impl Runtimes {
         Executor {
             express: self.express.handle().clone(),
             bulk: self.bulk.handle().clone(),
+            commit: self.commit.handle().clone(),
             detached: TaskTracker::new(),
         }
     }
@@ -73,7 +77,7 @@ impl Runtimes {
     /// Runs `main` to its end, then stops every thread.
     pub fn run<T>(self, main: impl Future<Output = T>) -> T {
         let output = self.network.block_on(main);
-        for runtime in [self.network, self.express, self.bulk] {
+        for runtime in [self.network, self.express, self.bulk, self.commit] {
             runtime.shutdown_timeout(EXIT_WAIT);
         }
         output
@@ -84,6 +88,7 @@ impl Runtimes {
 pub struct Executor {
     express: Handle,
     bulk: Handle,
+    commit: Handle,
     detached: TaskTracker,
 }
 
@@ -101,6 +106,10 @@ impl Executor {
     pub fn spawn_detached<T: Send + 'static>(&self, work: impl Future<Output = Result<T>> + Send + 'static) -> Task<T> {
         let task = self.detached.spawn_on(express_then_bulk(work.boxed(), self.bulk.clone()), &self.express);
         task.map(|joined| joined.unwrap_or_else(stopped)).boxed()
+    }
+
+    pub fn commit_runtime(&self) -> Handle {
+        self.commit.clone()
     }
 
     pub async fn wait_for_detached(&self) {

@@ -1,6 +1,9 @@
 """Workers give the answers of one node."""
 
+import itertools
 import re
+from concurrent.futures import ThreadPoolExecutor
+from threading import Event
 
 import pytest
 
@@ -156,8 +159,27 @@ def test_a_bucket_stays_with_its_worker(sales, spread):
     assert together.keys() == homes[0].keys() | homes[4].keys()
 
 
-def test_tpch(tmp_path, spread, db, coordinator):
+def test_tpch_while_commits_land_and_a_worker_dies(tmp_path, spread, db, coordinator, workers):
     tpch.load(db, tpch.generate(0.02, tmp_path))
-    for sql in tpch.queries().values():
-        same(spread, db, sql)
+    done = Event()
+
+    def rewrite_rows_as_they_are():
+        with coordinator.connect() as writer:
+            for n in itertools.count():
+                writer.run(
+                    f"INSERT INTO orders SELECT * FROM orders WHERE o_orderkey % 97 = {n % 97}"
+                )
+                if done.wait(0.5):
+                    return
+
+    with ThreadPoolExecutor() as pool:
+        writing = pool.submit(rewrite_rows_as_they_are)
+        try:
+            for name, sql in tpch.queries().items():
+                if name == "Q9":
+                    workers[0].kill()
+                same(spread, db, sql)
+        finally:
+            done.set()
+        writing.result()
     assert "stays on this server" not in coordinator.log()

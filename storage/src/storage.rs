@@ -5,6 +5,8 @@ use std::sync::atomic::AtomicU64;
 use std::sync::{Arc, OnceLock};
 use std::time::Duration;
 
+use tokio::runtime::Handle;
+
 use crate::Result;
 use crate::cache::Cache;
 use crate::commit::Committers;
@@ -29,6 +31,8 @@ pub struct StorageConfig {
     pub disk_cache_bytes: u64,
     /// Folders outside the warehouses under which a statement may put a table.
     pub allowed_locations: Vec<String>,
+    /// Where commits run, so that their many short steps need not each wait behind queries. `None` is the caller's.
+    pub commit_runtime: Option<Handle>,
 }
 
 impl Default for StorageConfig {
@@ -40,6 +44,7 @@ impl Default for StorageConfig {
             disk_cache: None,
             disk_cache_bytes: 10 << 30,
             allowed_locations: Vec::new(),
+            commit_runtime: None,
         }
     }
 }
@@ -50,6 +55,7 @@ pub struct Storage {
     pub(crate) allowed_locations: AllowedLocations,
     pub(crate) write_budget: Arc<Budget>,
     pub(crate) committers: Committers,
+    pub(crate) commit_runtime: Option<Handle>,
     pub(crate) compactors: Compactors,
     pub(crate) crew: OnceLock<Box<dyn Crew>>,
     pub(crate) pins: Pins,
@@ -70,6 +76,7 @@ impl Storage {
             allowed_locations: AllowedLocations::new(&config.allowed_locations)?,
             write_budget: Budget::new(config.write_buffer_bytes as usize),
             committers: Committers::default(),
+            commit_runtime: config.commit_runtime.clone(),
             compactors: Compactors::default(),
             crew: OnceLock::new(),
             pins: Pins::default(),

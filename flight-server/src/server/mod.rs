@@ -79,11 +79,12 @@ pub struct Server {
 
 impl Server {
     pub async fn open(
-        config: EngineConfig,
+        mut config: EngineConfig,
         limits: Limits,
         authenticator: Option<Authenticator>,
         executor: Executor,
     ) -> Result<Self, Fatal> {
+        config.storage.commit_runtime = Some(executor.commit_runtime());
         let engine = executor.spawn(async { Ok(Engine::open(config).await?) }).await?;
         let service = Service::start(engine.clone(), &limits, authenticator, executor);
         let gateway = Gateway::new(service, limits.max_message_size);

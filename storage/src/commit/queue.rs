@@ -52,7 +52,8 @@ pub(crate) async fn submit(table: &Table, work: Work) -> Result<()> {
         }
     };
     if idle {
-        tokio::spawn(Committer { storage, location, retired: false }.run());
+        let runtime = storage.commit_runtime.clone().unwrap_or_else(tokio::runtime::Handle::current);
+        runtime.spawn(Committer { storage, location, retired: false }.run());
     }
     outcome.await.unwrap_or_else(|_| Err(Failure::Unknown(Error::internal("its committer stopped")).into()))
 }
