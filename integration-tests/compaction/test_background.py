@@ -36,15 +36,21 @@ def load_overlapping_runs(db):
     [KEYED, "'primary-key' = 'id'", "'bucket' = '-1'", "'bucket' = '1', 'bucket-key' = 'id'"],
     ids=["fixed", "dynamic", "append", "bucketed-append"],
 )
-def test_small_commits_do_not_pile_up(db, java, options):
-    create(db, options)
-    for key in range(100):
-        db.run(f"INSERT INTO t VALUES ({key}, 'v')")
-    eventually(lambda: file_count(db) <= 10)
+def test_small_commits_do_not_pile_up(start_server, java, options):
+    server = start_server()
+    with server.connect() as db:
+        create(db, options)
+        for key in range(100):
+            db.run(f"INSERT INTO t VALUES ({key}, 'v')")
+        eventually(lambda: file_count(db) <= 10)
+    # Java's write may compact too, and would lose to a compaction that still runs here.
+    server.process.terminate()
+    assert server.process.wait(60) == 0
     java.write("t", [(100, "v")])
     rows = java.read("t")
     assert (rows if "bucket-key" in options else sorted(rows)) == [(key, "v") for key in range(101)]
-    assert db.rows("SELECT count(*), sum(id) FROM t") == [(101, 5050)]
+    with start_server().connect() as db:
+        assert db.rows("SELECT count(*), sum(id) FROM t") == [(101, 5050)]
 
 
 @pytest.mark.parametrize(
