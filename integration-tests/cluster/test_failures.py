@@ -11,6 +11,7 @@ import pytest
 from adbc_driver_manager import Error
 
 from harness import refused
+from harness.flight import eventually
 
 TOTAL = "SELECT count(at), sum(amount) FROM sales"
 
@@ -20,10 +21,7 @@ def tasks(spread):
 
 
 def wait_for_tasks(spread, count):
-    deadline = time.monotonic() + 30
-    while tasks(spread) != count:
-        assert time.monotonic() < deadline
-        time.sleep(0.05)
+    eventually(lambda: tasks(spread) == count, 30)
 
 
 def test_the_next_query_avoids_a_dead_worker_until_it_is_back(sales, cluster, workers, spread, db):

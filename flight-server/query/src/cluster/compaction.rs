@@ -11,7 +11,7 @@ use paimon_storage::compact::{Crew, Report, Round};
 use super::errand::{Errand, ErrandExec, reports};
 use super::members::Roster;
 use super::{Cluster, placement};
-use crate::engine::executor::{self, Joins};
+use crate::engine::executor::Joins;
 use crate::{BatchStream, Error, ErrorKind, Result};
 
 /// Weak, because the cluster's tables hold the storage that holds this.
@@ -47,7 +47,7 @@ fn start(cluster: &Cluster, roster: Roster, round: &Round) -> Result<BatchStream
     let batches = async move {
         let plan =
             outing.distribute_errand(leaf).await?.ok_or_else(|| Error::internal("The compaction has no stage"))?;
-        Ok::<_, Error>(executor::run(plan, outing.task(), schema).stream)
+        Ok::<_, Error>(outing.run(plan, schema))
     };
     Ok(stream::once(batches).try_flatten().boxed())
 }

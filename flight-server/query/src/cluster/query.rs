@@ -7,7 +7,7 @@ use datafusion::common::ScalarValue;
 use datafusion::common::tree_node::{Transformed, TreeNode, TreeNodeRecursion};
 use datafusion::logical_expr::expr_rewriter::NamePreserver;
 use datafusion::logical_expr::{Expr, LogicalPlan};
-use datafusion::physical_plan::{ExecutionPlan, ExecutionPlanProperties};
+use datafusion::physical_plan::ExecutionPlanProperties;
 use datafusion_distributed::{DistributedMetricsFormat, display_plan_ascii, rewrite_distributed_plan_with_metrics};
 use futures::future::{BoxFuture, ready};
 use futures::{FutureExt, StreamExt, TryStreamExt, stream};
@@ -18,7 +18,7 @@ use super::errand::{Errand, ErrandExec, reports};
 use super::stages::Outing;
 use super::statement::Functions;
 use super::{Cluster, Statement};
-use crate::engine::executor::{self, Joins, Planned};
+use crate::engine::executor::{Joins, Planned};
 use crate::engine::feed::Delivery;
 use crate::engine::scan::PaimonScanExec;
 use crate::engine::sink::Sink;
@@ -139,7 +139,7 @@ impl Query {
     /// Returns once the first row is there. From then on a failure is final, since rows cannot be taken back.
     async fn start(&self, outing: &Outing, logical: &LogicalPlan) -> Result<Option<BatchStream>> {
         let Some(plan) = outing.distribute(outing.plan(logical).await?).await? else { return Ok(None) };
-        let batches = executor::run(plan, outing.task(), self.planned.schema.clone()).stream;
+        let batches = outing.run(plan, self.planned.schema.clone());
         let mut batches = batches.try_filter(|batch| ready(batch.num_rows() > 0)).fuse();
         let (first, pinned) = (batches.try_next().await?, self.planned.logical.clone());
         // The plan's tables keep their snapshots from expiring.
@@ -217,14 +217,10 @@ impl Query {
     }
 }
 
-fn run(outing: &Outing, plan: &Arc<dyn ExecutionPlan>) -> BatchStream {
-    executor::run(plan.clone(), outing.task(), plan.schema()).stream
-}
-
 async fn explain(outing: &Outing, logical: &LogicalPlan, analyze: bool) -> Result<Option<String>> {
     let Some(mut plan) = outing.distribute(outing.plan(logical).await?).await? else { return Ok(None) };
     if analyze {
-        run(outing, &plan).try_for_each(|_| ready(Ok(()))).await?;
+        outing.run(plan.clone(), plan.schema()).try_for_each(|_| ready(Ok(()))).await?;
         let measured = rewrite_distributed_plan_with_metrics(plan.clone(), DistributedMetricsFormat::Aggregated);
         plan = tokio::time::timeout(METRICS_WAIT, measured).await.unwrap_or(Ok(plan))?;
     }
@@ -240,7 +236,7 @@ async fn write(outing: &Outing, logical: &LogicalPlan, errand: Arc<Errand>, writ
     let Some(plan) = outing.distribute_errand(ErrandExec::plan(errand, Vec::new(), Some(rows))?).await? else {
         return Ok(false);
     };
-    let mut batches = run(outing, &plan);
+    let mut batches = outing.run(plan.clone(), plan.schema());
     while let Some(batch) = batches.try_next().await? {
         for (rows, files) in reports(&batch)? {
             writer.receive(rows, files).await?;

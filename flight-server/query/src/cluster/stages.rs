@@ -2,12 +2,13 @@
 
 use std::sync::Arc;
 
+use arrow::datatypes::SchemaRef;
 use async_trait::async_trait;
 use datafusion::catalog::Session;
 use datafusion::common::tree_node::{Transformed, TreeNode, TreeNodeRecursion};
 use datafusion::common::{Result, internal_datafusion_err, not_impl_datafusion_err, not_impl_err};
 use datafusion::execution::context::QueryPlanner;
-use datafusion::execution::{SessionState, SessionStateBuilder, TaskContext};
+use datafusion::execution::{SessionState, SessionStateBuilder};
 use datafusion::logical_expr::LogicalPlan;
 use datafusion::physical_expr::ScalarFunctionExpr;
 use datafusion::physical_plan::coalesce_partitions::CoalescePartitionsExec;
@@ -118,8 +119,8 @@ impl Outing {
         Ok(plan.filter(is_remote))
     }
 
-    pub fn task(&self) -> Arc<TaskContext> {
-        self.state.task_ctx()
+    pub fn run(&self, plan: Arc<dyn ExecutionPlan>, schema: SchemaRef) -> crate::BatchStream {
+        executor::run(plan, self.state.task_ctx(), schema).stream
     }
 }
 

@@ -3,6 +3,7 @@
 use std::sync::Arc;
 
 use arrow::array::{ArrayRef, Int32Array, RecordBatch, StringArray};
+use futures::future::BoxFuture;
 use paimon_storage::ErrorKind as StorageErrorKind;
 use paimon_storage::catalog::{Catalog, Identifier, View};
 use paimon_storage::spec::{DataField, TableSchema, TypeKind};
@@ -129,19 +130,20 @@ fn numeric(field: &DataField) -> Option<(i32, i32, Option<i32>)> {
 }
 
 async fn all_tables(catalog: &dyn Catalog) -> Result<Vec<Identifier>> {
-    let mut names = Vec::new();
-    for database in catalog.list_databases().await? {
-        let tables = unless_dropped(catalog.list_tables(&database).await)?;
-        names.extend(tables.into_iter().flatten().map(|table| Identifier::new(&database, table)));
-    }
-    Ok(names)
+    in_every_database(catalog, |catalog, database| catalog.list_tables(database)).await
 }
 
 async fn view_names(catalog: &dyn Catalog) -> Result<Vec<Identifier>> {
+    in_every_database(catalog, |catalog, database| catalog.list_views(database)).await
+}
+
+type Listing = for<'a> fn(&'a dyn Catalog, &'a str) -> BoxFuture<'a, paimon_storage::Result<Vec<String>>>;
+
+async fn in_every_database(catalog: &dyn Catalog, list: Listing) -> Result<Vec<Identifier>> {
     let mut names = Vec::new();
     for database in catalog.list_databases().await? {
-        let views = unless_dropped(catalog.list_views(&database).await)?;
-        names.extend(views.into_iter().flatten().map(|view| Identifier::new(&database, view)));
+        let listed = unless_dropped(list(catalog, &database).await)?;
+        names.extend(listed.into_iter().flatten().map(|name| Identifier::new(&database, name)));
     }
     Ok(names)
 }
